@@ -1,0 +1,37 @@
+"""Fast conditional random fields for labelling sequences."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from crfkit.errors import DataError as DataError
+    from crfkit.errors import ModelFileError as ModelFileError
+    from crfkit.estimators.chain import ChainCRF as ChainCRF
+    from crfkit.features.template import Template as Template
+    from crfkit.formats.corpus import read_corpus as read_corpus
+    from crfkit.metrics.evaluation import evaluate as evaluate
+    from crfkit.models.loading import load as load
+
+__version__ = "0.1.0"
+
+# Imported on first use: scikit-learn and Numba each take over a second.
+_HOMES = {
+    "ChainCRF": "estimators.chain",
+    "DataError": "errors",
+    "ModelFileError": "errors",
+    "Template": "features.template",
+    "evaluate": "metrics.evaluation",
+    "load": "models.loading",
+    "read_corpus": "formats.corpus",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'crfkit' has no attribute {name!r}")
+    return getattr(import_module(f"crfkit.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

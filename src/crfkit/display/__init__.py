@@ -1,0 +1,1 @@
+"""Plain data to something a person can look at."""

@@ -1,0 +1,1 @@
+"""Dicts, arrays and raw tokens become one Batch of flat arrays."""

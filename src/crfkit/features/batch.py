@@ -1,0 +1,56 @@
+"""The one representation of encoded data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from crfkit.runtime.jit import Array
+from crfkit.runtime.memory import join_offsets
+
+# Far beyond real data, and small enough that no score can overflow.
+MAX_VALUE = 1e100
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Examples made of tokens, and tokens made of entries: an attribute's id with a value.
+
+    Each `offsets` array says where every run of the next level starts, and where the last one ends.
+    """
+
+    example_offsets: Array  # int64, into the tokens
+    token_offsets: Array  # int64, into the entries
+    attributes: Array  # int32 per entry; -1 is an attribute that the model lacks
+    values: Array | None = None  # float64 per entry; None when all are 1
+    labels: Array | None = None  # int32, (label columns, tokens)
+    example_weights: Array | None = None  # float64 per example
+    document_offsets: Array | None = None  # int64, into the examples
+    edges: Array | None = None  # int64, (edges, 2): pairs of tokens
+    candidates: Array | None = None  # bool, (tokens, labels): the labels that each token may have
+
+    @property
+    def n_examples(self) -> int:
+        return len(self.example_offsets) - 1
+
+    @property
+    def n_tokens(self) -> int:
+        return len(self.token_offsets) - 1
+
+    def values_or_ones(self) -> Array:
+        return np.ones(len(self.attributes)) if self.values is None else self.values
+
+    def renumbered(self, new_ids: Array) -> "Batch":
+        """With attribute a called new_ids[a]."""
+        return replace(self, attributes=new_ids.take(self.attributes))
+
+
+def concatenate(shards: Sequence[Batch]) -> Batch:
+    """Join shards that have no labels yet."""
+    all_ones = all(shard.values is None for shard in shards)
+    return Batch(
+        join_offsets([shard.example_offsets for shard in shards]),
+        join_offsets([shard.token_offsets for shard in shards]),
+        np.concatenate([shard.attributes for shard in shards]),
+        None if all_ones else np.concatenate([shard.values_or_ones() for shard in shards]),
+    )

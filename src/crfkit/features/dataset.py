@@ -1,0 +1,127 @@
+"""Labelled sequences to one `Batch`, in one pass over X and y."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, count, repeat, zip_longest
+from typing import Any
+
+import numpy as np
+
+from crfkit.errors import DataError, DataTypeError
+from crfkit.features.batch import Batch, concatenate
+from crfkit.features.chunks import as_list, as_sequence, chunks_of, each_sequence, length_of
+from crfkit.features.encoder import Encoder
+from crfkit.features.template import Template
+from crfkit.features.vocabulary import Vocabulary
+from crfkit.runtime.executor import Threads
+from crfkit.runtime.jit import Array
+
+Label = str | int
+
+_MISSING = object()
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The labels are numbered by first appearance."""
+
+    batch: Batch
+    labels: list[Label]
+    encoder: Encoder
+    vocabulary: Vocabulary
+
+    @property
+    def label_ids(self) -> Array:
+        assert self.batch.labels is not None
+        return self.batch.labels[0]
+
+
+def labelled_sequences(X: Any, y: Any) -> Iterator[tuple[int, Any, list[Any]]]:
+    """Each sequence's number, tokens and labels, checked to match in length."""
+    pairs = zip_longest(each_sequence(X, "X"), each_sequence(y, "y"), fillvalue=_MISSING)
+    for number, (tokens, labels) in enumerate(pairs):
+        if tokens is _MISSING or labels is _MISSING:
+            longer = number + 1 + sum(1 for _ in pairs)
+            n_x, n_y = (number, longer) if tokens is _MISSING else (longer, number)
+            if (n_x == 1 or n_y == 1) and isinstance(labels, str | int):
+                as_list(labels, number, "y")
+            raise DataError(f"X and y differ in length: X has {n_x} sequences and y has {n_y}")
+        tokens, labels = as_sequence(tokens, number), as_list(labels, number, "y")
+        if length_of(tokens) != len(labels):
+            raise DataError(f"sequence {number} has {length_of(tokens)} tokens but {len(labels)} labels")
+        yield number, tokens, labels
+
+
+def check_labels(labels: list[Any], number: int, like: type) -> None:
+    """Labels are all strings or all integers, as `like` is."""
+    kinds = str if issubclass(like, str) else (int, np.integer, np.bool_)
+    for position, label in enumerate(labels):
+        if not isinstance(label, kinds):
+            raise DataTypeError(
+                f"sequence {number}, position {position}: the label {label!r:.40} is of type "
+                f"{type(label).__name__}; labels are all strings or all integers"
+            )
+
+
+class _LabelNumbering:
+    def __init__(self) -> None:
+        self.numbers: dict[Any, int] = defaultdict(count().__next__)
+        self.ids: list[int] = []
+        self._types: set[type] = set()
+
+    def extend(self, labels: list[Any], number: int) -> None:
+        if not self._types.issuperset(map(type, labels)):
+            check_labels(labels, number, type(next(iter(self.numbers), labels[0])))
+            self._types.update(map(type, labels))
+        self.ids.extend(map(self.numbers.__getitem__, labels))
+
+    def labels(self) -> list[Label]:
+        return [label.item() if isinstance(label, np.generic) else label for label in self.numbers]
+
+
+def _checked_weights(sample_weight: Any) -> Array:
+    try:
+        weights = np.array(list(sample_weight), np.float64)
+    except (TypeError, ValueError):
+        weights = np.zeros((0, 0))
+    if weights.ndim != 1:
+        raise DataTypeError("sample_weight must hold one number for each sequence")
+    for number in np.flatnonzero(~((weights >= 0) & (weights <= 1e15)))[:1]:
+        raise DataError(f"sequence {number} has the weight {weights[number]}; weights run from 0 to 1e15")
+    return weights
+
+
+def encode_dataset(
+    X: Any,
+    y: Any,
+    threads: Threads,
+    template: Template | None = None,
+    sample_weight: Sequence[float] | Array | None = None,
+    encoder: Encoder | None = None,
+) -> Dataset:
+    """Sequences that are empty or weigh nothing are left out."""
+    weights = None if sample_weight is None else _checked_weights(sample_weight)
+    numbering, kept = _LabelNumbering(), []
+
+    def usable() -> Iterator[tuple[int, Any]]:
+        number = -1
+        wanted = chain(() if weights is None else weights, repeat(1))
+        for (number, tokens, labels), weight in zip(labelled_sequences(X, y), wanted, strict=False):
+            if labels and weight:
+                numbering.extend(labels, number)
+                kept.append(number)
+                yield number, tokens
+        if weights is not None and len(weights) != number + 1:
+            raise DataError(f"sample_weight has {len(weights)} entries for {number + 1} sequences")
+
+    sequences = usable()
+    if not (first := next(sequences, None)):
+        raise DataError("there is no data: no sequence has any tokens (and a weight above 0)")
+    encoder = encoder or Encoder.suited_to(first[1], first[0], template)
+    vocabulary = Vocabulary()
+    shards = threads.stream(encoder.encode, chunks_of(chain([first], sequences)))
+    batch = concatenate([shard.batch.renumbered(vocabulary.add(shard.names)) for shard in shards])
+    labels = np.array([numbering.ids], np.int32)
+    batch = replace(batch, labels=labels, example_weights=None if weights is None else weights[kept])
+    return Dataset(batch, numbering.labels(), encoder, vocabulary)

@@ -1,0 +1,127 @@
+"""The form of input that a model takes, and the way from that form to a shard."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from crfkit.errors import DataError, DataTypeError
+from crfkit.features.arrays import column_names, encode_arrays
+from crfkit.features.default import default_template
+from crfkit.features.expansion import Expander
+from crfkit.features.items import encode_items
+from crfkit.features.shard import Chunk, Shard
+from crfkit.features.template import Template
+
+Form = Literal["items", "arrays", "tokens"]
+
+_DESCRIPTIONS = {
+    "items": "dicts or lists of attribute names",
+    "arrays": "arrays of numbers",
+    "tokens": "raw tokens (strings, or tuples of columns)",
+}
+
+
+def _form_of(sequence: Any, has_template: bool) -> Form:
+    if type(sequence) is not list:
+        return "tokens" if has_template and hasattr(sequence, "columns") else "arrays"
+    token = sequence[0]
+    if isinstance(token, np.ndarray) and token.dtype.kind in "biuf":
+        return "arrays"
+    if isinstance(token, Mapping) or (isinstance(token, list | set | frozenset) and not has_template):
+        return "items"
+    return "tokens"
+
+
+def _rows(sequence: Any) -> list[Any]:
+    """A data frame's rows as tuples."""
+    return sequence if type(sequence) is list else list(map(tuple, np.asarray(sequence).tolist()))
+
+
+def _matrix(sequence: Any, number: int) -> Any:
+    """A list of vectors as one array."""
+    if type(sequence) is not list:
+        return sequence
+    for position, row in enumerate(sequence):
+        if not isinstance(row, np.ndarray) or row.shape != sequence[0].shape:
+            raise DataError(f"sequence {number}, position {position}: not a vector like the first token's")
+    return np.array(sequence)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    form: Form
+    n_columns: int = 0
+    column_names: tuple[str, ...] | None = None
+    template: Template | None = None
+    template_is_builtin: bool = False
+
+    @staticmethod
+    def suited_to(sequence: Any, number: int, template: Template | None) -> "Encoder":
+        """The encoder for data like this sequence, which is not empty."""
+        form = _form_of(sequence, template is not None)
+        if form != "tokens" and template:
+            raise DataTypeError(
+                f"a template needs raw tokens, but sequence {number} holds {_DESCRIPTIONS[form]}"
+            )
+        if form == "items":
+            return Encoder(form)
+        if form == "arrays":
+            return Encoder(form, _matrix(sequence, number).shape[-1], column_names(sequence))
+        token = _rows(sequence)[0]
+        n_columns = max(len(token), 1) if isinstance(token, tuple | list) else 1
+        if template and template.columns and template.columns[-1] >= n_columns:
+            column = template.columns[-1]
+            raise DataError(
+                f"{template.first_reading(column)} reads column {column}, but the token at sequence {number}, "
+                f"position 0 has {n_columns} column(s), counted from 0"
+            )
+        return Encoder(form, n_columns, None, template or default_template(range(n_columns)), not template)
+
+    @cached_property
+    def _expander(self) -> Expander:
+        assert self.template
+        return Expander(self.template)
+
+    def encode(self, chunk: Chunk) -> Shard:
+        has_template = self.template is not None and not self.template_is_builtin
+        for sequence, number in zip(chunk.sequences, chunk.numbers, strict=True):
+            if (sequence if type(sequence) is list else sequence.shape[0]) and (
+                form := _form_of(sequence, has_template)
+            ) != self.form:
+                raise DataTypeError(
+                    f"sequence {number} holds {_DESCRIPTIONS[form]}, but the model is trained on "
+                    f"{_DESCRIPTIONS[self.form]}. If that is what you passed, a level of nesting is missing"
+                )
+        if self.form == "arrays":
+            matrices = list(map(_matrix, chunk.sequences, chunk.numbers))
+            return encode_arrays(chunk._replace(sequences=matrices), self.n_columns, self.column_names)
+        chunk = chunk._replace(sequences=list(map(_rows, chunk.sequences)))
+        return encode_items(chunk) if self.form == "items" else self._expander.encode(chunk, self.n_columns)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "form": self.form,
+            "n_columns": self.n_columns,
+            "column_names": self.column_names,
+            "template": self.template and self.template.to_json(),
+            "template_is_builtin": self.template_is_builtin,
+        }
+
+    @staticmethod
+    def from_json(data: dict[str, Any]) -> "Encoder":
+        form, n_columns, names = data["form"], int(data["n_columns"]), data["column_names"]
+        template = data["template"] and Template(**data["template"])
+        if (
+            form not in _DESCRIPTIONS
+            or (form == "tokens") != bool(template)
+            or (names and len(names) != n_columns)
+        ):
+            raise ValueError("its description of the input is inconsistent")
+        if template and template.columns and template.columns[-1] >= n_columns:
+            raise ValueError("its template reads a column that the input lacks")
+        return Encoder(
+            form, n_columns, names and tuple(map(str, names)), template, bool(data["template_is_builtin"])
+        )

@@ -1,0 +1,230 @@
+"""Raw tokens to a shard, through a template.
+
+Each column is interned once, and transforms see each distinct word once. A kernel then finds each
+rule's distinct combinations of integer ids. Only those are spelt out, so that attributes are the same
+strings as in CRF++ and share one vocabulary with every other form of input.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import chain, count
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from crfkit.errors import DataError, DataTypeError
+from crfkit.features.batch import Batch
+from crfkit.features.shard import Chunk, Shard
+from crfkit.features.template import Template, View
+from crfkit.features.vocabulary import SLACK, Names, Vocabulary
+from crfkit.runtime.jit import Array, kernel
+from crfkit.runtime.memory import offsets_of
+from crfkit.runtime.rawbytes import copy_bytes, mix
+
+
+class _Program(NamedTuple):
+    """A template as arrays. Rule r has the macros rule_offsets[r]:rule_offsets[r + 1]."""
+
+    rule_offsets: Array
+    offsets: Array
+    views: Array
+    # Macro m of rule r follows texts[m + r], and the rule ends with one more.
+    texts: Names
+
+
+class _Tokens(NamedTuple):
+    """Every view of every token, as ids of `strings`. Sequences lie apart, with placeholders between.
+
+    A token's cell, at places[token], is its word's number in cells[column of the view]. The view's
+    string for that word is words[starts[view] + cell].
+    """
+
+    places: Array
+    cells: Array
+    columns: Array
+    starts: Array
+    words: Array
+    strings: Names
+
+
+class Expander:
+    def __init__(self, template: Template) -> None:
+        macros = [macro for rule in template.rules for macro in rule.macros]
+        self._template = template
+        self._views = list(dict.fromkeys(macro.view for macro in macros))
+        self._functions = {
+            each: template.function_of(each) for view in self._views for each in view.transforms
+        }
+        self._columns = template.columns
+        self._view_columns = np.array([self._columns.index(view.column) for view in self._views], np.int64)
+        self._reach = max((abs(macro.offset) for macro in macros), default=0)
+        self._placeholders = [f"_B{offset:+}" for offset in range(-self._reach, self._reach + 1) if offset]
+        self._program = _Program(
+            offsets_of([len(rule.macros) for rule in template.rules]),
+            np.array([macro.offset for macro in macros], np.int64),
+            np.array([self._views.index(macro.view) for macro in macros], np.int64),
+            Names.of([text for rule in template.rules for text in rule.texts]),
+        )
+
+    def encode(self, chunk: Chunk, n_columns: int) -> Shard:
+        tokens = self._intern(chunk, n_columns)
+        n_tokens, n_rules = len(tokens.places), len(self._template.rules)
+        attributes, firsts = np.empty(n_tokens * n_rules, np.int32), np.empty(n_tokens * n_rules, np.int32)
+        name_offsets, rule_ends = np.empty(n_tokens * n_rules + 1, np.int64), np.empty(n_rules, np.int64)
+        keys, table = np.empty(n_tokens, np.int64), np.empty(8 << n_tokens.bit_length(), np.int64)
+        size = _combine(self._program, tokens, keys, table, attributes, firsts, rule_ends, name_offsets)
+        names = Names(np.empty(name_offsets[size] + SLACK, np.uint8), name_offsets[: size + 1])
+        _spell(self._program, tokens, firsts, rule_ends, names.text)
+        return Shard(Batch(chunk.offsets, np.arange(n_tokens + 1) * n_rules, attributes), names)
+
+    def _intern(self, chunk: Chunk, n_columns: int) -> _Tokens:
+        reach, lengths = self._reach, np.diff(chunk.offsets)
+        places = np.arange(chunk.offsets[-1]) + np.repeat((2 * np.arange(len(lengths)) + 1) * reach, lengths)
+        cells = np.empty((len(self._columns), len(places) + 2 * reach * len(lengths)), np.int32)
+        # The placeholders are the first words of every view.
+        gaps = 2 * reach * np.arange(len(lengths))
+        for distance in range(reach):
+            cells[:, chunk.offsets[:-1] + gaps + distance] = distance
+            cells[:, chunk.offsets[1:] + gaps + reach + distance] = reach + distance
+
+        seen: dict[View, list[str]] = {}
+        tokens = _checked_tokens(chunk, n_columns)
+        for row, column in zip(cells, self._columns, strict=True):
+            numbers: dict[str, int] = defaultdict(count(2 * reach).__next__)
+            words = tokens if tokens and isinstance(tokens[0], str) else map(itemgetter(column), tokens)
+            try:
+                row[places] = np.fromiter(map(numbers.__getitem__, words), np.int32, len(tokens))
+                all_text = all(issubclass(kind, str) for kind in set(map(type, numbers)))
+            except TypeError:
+                all_text = False
+            if not all_text:
+                at = next(at for at, token in enumerate(tokens) if not isinstance(token[column], str))
+                raise DataTypeError(
+                    f"{chunk.place(at)}: column {column} holds {tokens[at][column]!r:.40}, not a string"
+                )
+            seen[View(column, ())] = list(numbers)
+
+        lists = [self._placeholders + self._words_of(view, seen) for view in self._views]
+        strings = Vocabulary(sum(map(len, lists)))
+        ids = strings.add(Names.of(list(chain.from_iterable(lists))))
+        return _Tokens(
+            places, cells, self._view_columns, offsets_of(list(map(len, lists))), ids, strings.names
+        )
+
+    def _words_of(self, view: View, seen: dict[View, list[str]]) -> list[str]:
+        if view not in seen:
+            words = self._words_of(View(view.column, view.transforms[:-1]), seen)
+            seen[view] = list(map(self._functions[view.transforms[-1]], words))
+        return seen[view]
+
+
+def _checked_tokens(chunk: Chunk, n_columns: int) -> list[Any]:
+    """All strings, or all rows of `n_columns` columns."""
+    tokens: list[Any] = list(chain.from_iterable(chunk.sequences))
+    kinds: Iterable[type] = set(map(type, tokens))
+    if n_columns == 1 and all(issubclass(kind, str) for kind in kinds):
+        return tokens
+    if all(issubclass(kind, tuple | list) for kind in kinds) and set(map(len, tokens)) <= {n_columns}:
+        return tokens
+    rows = [(token,) if isinstance(token, str) else token for token in tokens]
+    for at, row in enumerate(rows):
+        if not isinstance(row, tuple | list | np.ndarray):
+            raise DataTypeError(
+                f"{chunk.place(at)}: a raw token is a string or a tuple of strings, not {row!r:.40} "
+                f"({type(row).__name__})"
+            )
+        if len(row) != n_columns:
+            raise DataError(
+                f"{chunk.place(at)}: the token {tokens[at]!r:.60} has {len(row)} column(s), not {n_columns}"
+            )
+    return rows
+
+
+@kernel
+def _string_at(program: _Program, tokens: _Tokens, macro: int, token: int) -> int:
+    view = program.views[macro]
+    cell = tokens.cells[tokens.columns[view], tokens.places[token] + program.offsets[macro]]
+    return tokens.words[tokens.starts[view] + cell]
+
+
+@kernel
+def _rank(keys: Array, bound: int, table: Array, firsts: Array, base: int) -> int:
+    """Replace keys below `bound` by their order of first appearance, note each first token in firsts[base:],
+    and return their number. The table holds keys beside ranks; small keys are their own hash."""
+    mask, size = len(table) // 2 - 1, 0
+    direct = bound <= mask
+    for slot in range(bound if direct else mask + 1):
+        table[2 * slot] = -1
+    for token in range(len(keys)):
+        key = keys[token]
+        slot = key if direct else mix(key, 0) >> 20 & mask
+        while table[2 * slot] != key:
+            if table[2 * slot] < 0:
+                table[2 * slot], table[2 * slot + 1] = key, size
+                firsts[base + size] = token
+                size += 1
+            else:
+                slot = (slot + 1) & mask
+        keys[token] = table[2 * slot + 1]
+    return size
+
+
+@kernel
+def _combine(
+    program: _Program,
+    tokens: _Tokens,
+    keys: Array,
+    table: Array,
+    attributes: Array,
+    firsts: Array,
+    rule_ends: Array,
+    name_offsets: Array,
+) -> int:
+    """Number the distinct combinations of each rule, measure their names, and return how many there are."""
+    n_rules, radix, size = len(rule_ends), len(tokens.strings.offsets), 0
+    strings, texts = tokens.strings.offsets, program.texts.offsets
+    name_offsets[0] = 0
+    for rule in range(n_rules):
+        first, last = program.rule_offsets[rule], program.rule_offsets[rule + 1]
+        # A key is its ids as digits, so different combinations never share one.
+        bound = 1
+        for token in range(len(keys)):
+            keys[token] = 0
+        for macro in range(first, last):
+            if bound > (1 << 62) // radix:
+                bound = _rank(keys, bound, table, firsts, size)
+            for token in range(len(keys)):
+                keys[token] = keys[token] * radix + _string_at(program, tokens, macro, token)
+            bound *= radix
+        found = _rank(keys, bound, table, firsts, size)
+        for token in range(len(keys)):
+            attributes[token * n_rules + rule] = size + keys[token]
+        for name in range(size, size + found):
+            length = texts[last + rule + 1] - texts[first + rule]
+            for macro in range(first, last):
+                string = _string_at(program, tokens, macro, firsts[name])
+                length += strings[string + 1] - strings[string]
+            name_offsets[name + 1] = name_offsets[name] + length
+        size += found
+        rule_ends[rule] = size
+    return size
+
+
+@kernel
+def _append(text: Array, end: int, pieces: Names, piece: int) -> int:
+    length = pieces.offsets[piece + 1] - pieces.offsets[piece]
+    copy_bytes(text, end, pieces.text, pieces.offsets[piece], length)
+    return end + length
+
+
+@kernel
+def _spell(program: _Program, tokens: _Tokens, firsts: Array, rule_ends: Array, text: Array) -> None:
+    end = 0
+    for rule in range(len(rule_ends)):
+        first, last = program.rule_offsets[rule], program.rule_offsets[rule + 1]
+        for name in range(rule_ends[rule - 1] if rule else 0, rule_ends[rule]):
+            for macro in range(first, last):
+                end = _append(text, end, program.texts, macro + rule)
+                end = _append(text, end, tokens.strings, _string_at(program, tokens, macro, firsts[name]))
+            end = _append(text, end, program.texts, last + rule)

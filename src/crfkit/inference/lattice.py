@@ -1,0 +1,139 @@
+"""The arrays of a chain, and the row operations that its algorithms share.
+
+A row holds one number per label, padded to `stride`, a multiple of the vector width. Padding is
+-inf among scores and 0 among probabilities. A matrix is `n_labels` rows, one per previous label.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from crfkit.runtime.jit import Array, kernel
+from crfkit.runtime.memory import aligned_zeros
+from crfkit.runtime.simd import Lanes, exp, largest, load, maximum, splat, store, width
+
+# The matrices of a lattice. Adding TRANSPOSED to either of the first two gives its transpose.
+SCORES, FACTORS, LOCAL = 0, 2, 4
+TRANSPOSED = 1
+
+# The scalars of a lattice.
+FACTOR_SHIFT, IN_LOG_SPACE = 0, 1
+
+
+class Lattice(NamedTuple):
+    """Working memory for one sequence at a time. The caller fills `scores` and the SCORES matrix."""
+
+    n_labels: int
+    stride: int
+    lanes: Lanes
+    floor: float
+    scores: Array
+    forward: Array
+    backward: Array
+    marginals: Array
+    scales: Array
+    matrices: Array
+    scalars: Array
+
+
+class EdgeScores(NamedTuple):
+    """Transitions that vary by position: the usual matrix plus a weighted sum of sparse tables.
+
+    The transition into position p adds values[k] * table[k] for k in offsets[p]:offsets[p + 1]. A table
+    is the cells table_offsets[table]:table_offsets[table + 1], and cell c is the pair (previous[c],
+    current[c]) with the score weights[first_weight + c].
+    """
+
+    offsets: Array
+    tables: Array
+    values: Array
+    table_offsets: Array
+    previous: Array
+    current: Array
+    first_weight: int
+
+
+def new_lattice(n_labels: int, stride: int, lanes: Lanes, dtype: Any, max_length: int) -> Lattice:
+    rows = (max_length + 1) * stride
+    memory = aligned_zeros(4 * rows + (LOCAL + 1) * stride * stride, dtype)
+    scores, forward, backward, marginals = memory[: 4 * rows].reshape(4, rows)
+    matrices = memory[4 * rows :]
+    matrices[: FACTORS * stride * stride] = -np.inf
+    floor = 1e-24 if memory.itemsize == 4 else 1e-250
+    scales = np.empty(max_length, dtype)
+    return Lattice(
+        n_labels, stride, lanes, floor, scores, forward, backward, marginals, scales, matrices, np.zeros(2)
+    )
+
+
+@kernel
+def peak(array: Array, start: int, count: int, lanes: Lanes) -> float:
+    best = load(array, start, lanes)
+    for at in range(start + width(lanes), start + count, width(lanes)):
+        best = maximum(best, load(array, at, lanes))
+    return largest(best)
+
+
+@kernel
+def centre(array: Array, start: int, count: int, lanes: Lanes) -> float:
+    """Subtract the largest of some scores from all of them, and return it."""
+    top = peak(array, start, count, lanes)
+    if top > -math.inf:
+        for at in range(start, start + count, width(lanes)):
+            store(array, at, load(array, at, lanes) - top)
+    return top
+
+
+@kernel
+def exponentiate(array: Array, start: int, count: int, to: int, lanes: Lanes) -> float:
+    """Write exp(score - largest score) at `to`, and return the largest score."""
+    top = peak(array, start, count, lanes)
+    for k in range(0, count, width(lanes)):
+        store(array, to + k, exp(load(array, start + k, lanes) - top))
+    return top
+
+
+@kernel
+def max_plus(
+    row: Array, start: int, matrices: Array, column: int, count: int, stride: int, lanes: Lanes
+) -> Any:
+    """One vector of max_i (row[i] + matrix[i, :]). `count` is even, so that two chains can overlap."""
+    even = odd = splat(matrices, -math.inf, lanes)
+    for i in range(0, count, 2):
+        even = maximum(even, load(matrices, column + i * stride, lanes) + row[np.uint64(start + i)])
+        odd = maximum(odd, load(matrices, column + (i + 1) * stride, lanes) + row[np.uint64(start + i + 1)])
+    return maximum(even, odd)
+
+
+@kernel
+def prepare_transitions(lattice: Lattice, with_factors: bool) -> None:
+    """Derive the other matrices from SCORES."""
+    matrices, stride = lattice.matrices, lattice.stride
+    area = stride * stride
+    if with_factors:
+        size = lattice.n_labels * stride
+        lattice.scalars[FACTOR_SHIFT] = exponentiate(matrices, SCORES, size, FACTORS * area, lattice.lanes)
+    for start in range(SCORES, (FACTORS if with_factors else SCORES) * area + 1, FACTORS * area):
+        for i in range(lattice.n_labels):
+            for j in range(lattice.n_labels):
+                matrices[np.uint64(start + area + j * stride + i)] = matrices[
+                    np.uint64(start + i * stride + j)
+                ]
+
+
+@kernel
+def local_transitions(lattice: Lattice, edges: EdgeScores, weights: Array, position: int, kind: int) -> float:
+    """Build in LOCAL the matrix `kind` for the transition into `position`; return its shift."""
+    matrices, stride, lanes = lattice.matrices, lattice.stride, lattice.lanes
+    size, local = lattice.n_labels * stride, LOCAL * stride * stride
+    transposed = kind & TRANSPOSED
+    for k in range(0, size, width(lanes)):
+        store(matrices, local + k, load(matrices, transposed * stride * stride + k, lanes))
+    down, across = (1, stride) if transposed else (stride, 1)
+    for k in range(edges.offsets[position], edges.offsets[position + 1]):
+        table = edges.tables[k]
+        for cell in range(edges.table_offsets[table], edges.table_offsets[table + 1]):
+            at = local + edges.previous[cell] * down + edges.current[cell] * across
+            matrices[at] += edges.values[k] * weights[edges.first_weight + cell]
+    return exponentiate(matrices, local, size, local, lanes) if kind >= FACTORS else 0.0

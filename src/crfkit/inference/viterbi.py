@@ -1,0 +1,93 @@
+"""The best labelling of a chain, and the score of a given one."""
+
+import math
+
+from crfkit.inference.lattice import (
+    LOCAL,
+    SCORES,
+    TRANSPOSED,
+    EdgeScores,
+    Lattice,
+    centre,
+    local_transitions,
+    max_plus,
+)
+from crfkit.runtime.jit import Array, kernel
+from crfkit.runtime.simd import find, largest, load, store, width
+
+# Rows are recentred this often, so that a long sequence does not use up their precision.
+_RECENTRE = 16
+
+
+@kernel
+def viterbi(
+    lattice: Lattice, edges: EdgeScores, weights: Array, first: int, length: int, labels: Array
+) -> None:
+    """Write the best labels from labels[first]. Ties go to the lowest label.
+
+    best[t] = max_i (best[t-1][i] + T[i]) + scores[t]. No back pointers are kept: finding the one
+    maximum again on the way back is cheaper than recording them all.
+    """
+    stride, lanes, matrices, best = lattice.stride, lattice.lanes, lattice.matrices, lattice.forward
+    area, count = stride * stride, lattice.n_labels + lattice.n_labels % 2
+    for t in range(length):
+        row, matrix = t * stride, SCORES * area
+        if t and edges.offsets[first + t] < edges.offsets[first + t + 1]:
+            matrix = LOCAL * area
+            local_transitions(lattice, edges, weights, first + t, SCORES)
+        for k in range(0, stride, width(lanes)):
+            here = load(lattice.scores, row + k, lanes)
+            if t:
+                here = here + max_plus(best, row - stride, matrices, matrix + k, count, stride, lanes)
+            store(best, row + k, here)
+        if t % _RECENTRE == _RECENTRE - 1:
+            centre(best, row, stride, lanes)
+
+    label = 0
+    for t in range(length - 1, -1, -1):
+        matrix = (SCORES + TRANSPOSED) * area
+        if t + 1 < length and edges.offsets[first + t + 1] < edges.offsets[first + t + 2]:
+            matrix = LOCAL * area
+            local_transitions(lattice, edges, weights, first + t + 1, SCORES + TRANSPOSED)
+        into, top, label = matrix + label * stride, -math.inf, 0
+        for k in range(0, stride, width(lanes)):
+            through = load(best, t * stride + k, lanes)
+            if t + 1 < length:
+                through = through + load(matrices, into + k, lanes)
+            if largest(through) > top:
+                top = largest(through)
+                label = k + find(through, top)
+        labels[first + t] = label
+
+
+@kernel
+def edge_cell(edges: EdgeScores, table: int, previous: int, current: int) -> int:
+    """The cell of a table for one pair of labels, or -1. Cells are sorted by pair."""
+    low, end = edges.table_offsets[table], edges.table_offsets[table + 1]
+    high = end
+    while low < high:
+        middle = (low + high) >> 1
+        before = edges.previous[middle]
+        if before < previous or (before == previous and edges.current[middle] < current):
+            low = middle + 1
+        else:
+            high = middle
+    return low if low < end and edges.previous[low] == previous and edges.current[low] == current else -1
+
+
+@kernel
+def path_score(
+    lattice: Lattice, edges: EdgeScores, weights: Array, first: int, length: int, labels: Array
+) -> float:
+    score = 0.0
+    for t in range(length):
+        current = labels[first + t]
+        score += lattice.scores[t * lattice.stride + current]
+        if t:
+            previous = labels[first + t - 1]
+            score += lattice.matrices[previous * lattice.stride + current]
+            for k in range(edges.offsets[first + t], edges.offsets[first + t + 1]):
+                cell = edge_cell(edges, edges.tables[k], previous, current)
+                if cell >= 0:
+                    score += edges.values[k] * weights[edges.first_weight + cell]
+    return score

@@ -1,0 +1,1 @@
+"""Span schemes: how a sequence of tags spells out typed spans."""

@@ -1,0 +1,1 @@
+"""Fitted models, which answer queries, save and load."""

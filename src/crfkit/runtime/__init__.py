@@ -1,0 +1,1 @@
+"""Compilation, SIMD vectors, threads and other machinery that knows nothing of CRFs."""

@@ -1,0 +1,63 @@
+"""SIMD vectors for kernels. These bodies run uncompiled; `lowering` has their machine code.
+
+A vector has the float type of the array that it was loaded from. It supports +, - and * with another
+vector, or with a scalar on the right. Arrays are flat and contiguous.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from crfkit.runtime.jit import Array
+
+Vector = Any
+
+# A tuple of length k stands for 2**k lanes: a tuple's length is known at compile time.
+Lanes = tuple[int, ...]
+
+
+def lanes_of(count: int) -> Lanes:
+    return (0,) * (count.bit_length() - 1)
+
+
+def width(lanes: Lanes) -> int:
+    return 1 << len(lanes)
+
+
+def load(array: Array, index: int, lanes: Lanes) -> Vector:
+    return array[index : index + width(lanes)].reshape(width(lanes)).copy()
+
+
+def store(array: Array, index: int, vector: Vector) -> None:
+    array[index : index + len(vector)] = vector
+
+
+def splat(like: Array, value: float, lanes: Lanes) -> Vector:
+    """`value` in every lane, in the float type of `like`."""
+    return np.full(width(lanes), value, like.dtype)
+
+
+def maximum(left: Vector, right: Vector) -> Vector:
+    return np.maximum(left, right)
+
+
+def total(vector: Vector) -> float:
+    return vector.sum()
+
+
+def largest(vector: Vector) -> float:
+    return vector.max()
+
+
+def find(vector: Vector, value: float) -> int:
+    """The first lane that equals `value`; there must be one."""
+    return int((vector == value).argmax())
+
+
+def exp(vector: Vector) -> Vector:
+    """For arguments up to 0. NaN, as from -inf minus -inf, gives 0; so may a result near underflow."""
+    return np.nan_to_num(np.exp(vector))
+
+
+def prefetch(array: Array, index: int) -> None:
+    """Start fetching an element into the cache. The index may be out of range."""

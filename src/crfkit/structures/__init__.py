@@ -1,0 +1,1 @@
+"""CRF topologies, behind one protocol."""

@@ -1,0 +1,98 @@
+"""Decides which weights a chain gets for some training data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from crfkit.errors import DataError
+from crfkit.features.dataset import Dataset
+from crfkit.runtime.executor import Threads
+from crfkit.runtime.jit import Array
+from crfkit.structures.chain import ChainLayout
+from crfkit.structures.protocol import Problem
+from crfkit.structures.support import Support, observed_support
+
+
+@dataclass(frozen=True)
+class ChainOptions:
+    """As in `ChainCRF`. `min_pair_freq` cuts off (attribute, state) pairs, as CRFsuite does."""
+
+    min_freq: int = 1
+    min_pair_freq: float = 1
+    all_possible_states: bool = False
+    all_possible_transitions: bool = True
+    boundary_weights: bool = True
+    span_constraints: bool = True
+    edge_features: bool | Sequence[str | int] = False
+
+
+def _roles(dataset: Dataset, edge_features: bool | Sequence[str | int]) -> tuple[Array, Array]:
+    """Which attributes score labels, and which score transitions."""
+    names, encoder = dataset.vocabulary.names, dataset.encoder
+    if encoder.template:
+        if edge_features:
+            raise ValueError(
+                "edge_features is for dicts and arrays; for raw tokens, write B lines in a template"
+            )
+        return ~names.start_with("B"), ~names.start_with("U")
+    on_edges = np.full(names.size, edge_features is True)
+    for key in () if isinstance(edge_features, bool) else edge_features:
+        by_number = encoder.column_names and not isinstance(key, str) and 0 <= key < encoder.n_columns
+        name = encoder.column_names[int(key)] if encoder.column_names and by_number else str(key)
+        found = names.start_with(name, whole=True) | names.start_with(f"{name}:")
+        if not found.any():
+            raise DataError(f"edge_features names {key!r}, but no token has such a key or column")
+        on_edges |= found
+    return np.ones(names.size, bool), on_edges
+
+
+def design_chain(
+    dataset: Dataset, options: ChainOptions, allowed: Array, dtype: Any, threads: Threads
+) -> tuple[ChainLayout, Problem]:
+    batch, n_labels = dataset.batch, len(dataset.labels)
+    labels = dataset.label_ids
+    previous = np.roll(labels, 1)
+    previous[batch.example_offsets[:-1]] = -1
+    pairs = np.where(previous < 0, -1, previous * n_labels + labels)
+
+    counts = np.bincount(batch.attributes, minlength=dataset.vocabulary.size)
+    on_nodes, on_edges = (
+        role & (counts >= options.min_freq) for role in _roles(dataset, options.edge_features)
+    )
+    if options.all_possible_states:
+        nodes = Support.of_product(on_nodes, np.arange(n_labels))
+        edges = Support.of_product(on_edges, np.flatnonzero(allowed[:n_labels]))
+    else:
+        nodes = observed_support(batch, on_nodes, labels, n_labels, options.min_pair_freq, threads)
+        edges = observed_support(batch, on_edges, pairs, n_labels**2, options.min_pair_freq, threads)
+
+    has_link = allowed.copy()
+    if dataset.encoder.template and not dataset.encoder.template.has_transitions:
+        has_link[:n_labels] = False
+    elif not options.all_possible_transitions:
+        seen = np.bincount(pairs[pairs >= 0], minlength=n_labels**2).reshape(n_labels, n_labels)
+        has_link[:n_labels] &= seen >= max(1, options.min_pair_freq)
+    has_link[n_labels:] &= options.boundary_weights
+    layout = ChainLayout(n_labels, nodes, edges, Support.of_mask(has_link), allowed)
+
+    sizes = np.ones(len(counts))
+    if batch.values is not None:
+        sizes = np.maximum(
+            1, np.bincount(batch.attributes, batch.values**2, len(counts)) / np.maximum(counts, 1)
+        )
+    attribute_scales = _scale(counts) / np.sqrt(sizes)
+    link_scales = _scale(np.append(np.bincount(labels, minlength=n_labels), [batch.n_examples] * 2))
+    parts = zip((attribute_scales, attribute_scales, link_scales), layout.tables, strict=True)
+    scales = np.concatenate([np.repeat(scale, support.lengths) for scale, support in parts], dtype=dtype)
+    weights = np.ones(batch.n_examples) if batch.example_weights is None else batch.example_weights
+    return layout, Problem(
+        layout.bind(batch, dtype), labels, weights, layout.slots, scales, layout.size, dtype
+    )
+
+
+def _scale(counts: Array) -> Array:
+    """Curvature grows with a feature's count, but frequent features overlap so much that correcting for all
+    of it flattens the directions in which they cancel. The cube root gains on both."""
+    return (1 + counts / 20) ** (-1 / 6)

@@ -1,0 +1,92 @@
+"""Which pairs of an attribute and a state have a weight. A state is a label, or a pair of labels."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from crfkit.features.batch import Batch
+from crfkit.runtime.executor import Threads
+from crfkit.runtime.jit import Array
+from crfkit.runtime.memory import offsets_of, owners, require_memory
+
+_TOKENS_AT_ONCE = 1 << 15
+
+
+class Support(NamedTuple):
+    """Attribute a has weights for states[offsets[a]:offsets[a + 1]], in rising order."""
+
+    offsets: Array
+    states: Array
+
+    @staticmethod
+    def of_pairs(attributes: Array, states: Array, n_attributes: int) -> "Support":
+        return Support(offsets_of(np.bincount(attributes, minlength=n_attributes)), states.astype(np.int32))
+
+    @staticmethod
+    def of_mask(mask: Array) -> "Support":
+        attributes, states = np.nonzero(mask)
+        return Support.of_pairs(attributes, states, len(mask))
+
+    @staticmethod
+    def of_product(chosen: Array, states: Array) -> "Support":
+        """All of `states` for each chosen attribute."""
+        size = int(chosen.sum()) * len(states)
+        require_memory(40 * size, f"{size:,} weights")
+        return Support(offsets_of(chosen * len(states)), np.tile(states.astype(np.int32), chosen.sum()))
+
+    @property
+    def size(self) -> int:
+        return len(self.states)
+
+    @property
+    def lengths(self) -> Array:
+        return np.diff(self.offsets)
+
+    @property
+    def attributes(self) -> Array:
+        """The attribute of each pair."""
+        return owners(self.offsets)
+
+    def find(self, attributes: Array, states: Array) -> Array:
+        """The index of each given pair, or -1."""
+        keys, wanted = self.attributes << 32 | self.states, attributes.astype(np.int64) << 32 | states
+        at = keys.searchsorted(wanted)
+        return np.where((wanted >= 0) & (np.append(keys, -1)[at] == wanted), at, -1)
+
+    def keep_pairs(self, kept: Array) -> "Support":
+        return Support(offsets_of(kept)[self.offsets], self.states[kept])
+
+    def keep_attributes(self, kept: Array) -> "Support":
+        """Renumber, leaving out attributes that have no pairs."""
+        return Support(offsets_of(self.lengths[kept]), self.states)
+
+
+def observed_support(
+    batch: Batch, chosen: Array, token_states: Array, n_states: int, min_count: float, threads: Threads
+) -> Support:
+    """The chosen attributes, each with the states that it occurs with at least `min_count` times.
+
+    Tokens whose state is -1 are passed over.
+    """
+    if not chosen.any():
+        return Support.of_product(chosen, np.zeros(0))
+    dtype = np.int32 if len(chosen) * n_states < 2**31 else np.int64
+
+    def count_pairs(first: int) -> tuple[Array, Array]:
+        offsets = batch.token_offsets[first : first + _TOKENS_AT_ONCE + 1]
+        states = np.repeat(token_states[first : first + _TOKENS_AT_ONCE].astype(dtype), np.diff(offsets))
+        keys = batch.attributes[offsets[0] : offsets[-1]].astype(dtype) * n_states + states
+        return np.unique(keys[states >= 0] if states.min(initial=0) < 0 else keys, return_counts=True)
+
+    keys, counts = map(
+        np.concatenate,
+        zip(*threads.stream(count_pairs, range(0, batch.n_tokens, _TOKENS_AT_ONCE)), strict=True),
+    )
+    if min_count > 1:
+        pairs, inverse = np.unique(keys, return_inverse=True)
+        pairs = pairs[np.bincount(inverse, counts) >= min_count]
+    else:
+        pairs = np.unique(keys, return_counts=True)[0]
+    attributes, states = np.divmod(pairs, n_states)
+    wanted = chosen[attributes]
+    return Support.of_pairs(attributes[wanted], states[wanted], len(chosen))

@@ -1,0 +1,198 @@
+"""Each token's score for each label, as a sum over its attributes, and the reverse for gradients.
+
+An attribute with many labels gets a padded row of weights, added as a vector. The others are spelt out
+in advance as one flat list of (weight, score cell) pairs, which a loop without branches gets through.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from crfkit.features.batch import Batch
+from crfkit.runtime.jit import Array, kernel
+from crfkit.runtime.simd import Lanes, load, store, width
+from crfkit.structures.support import Support
+
+MAX_WEIGHTS = 2**31 - 1
+
+_ROW = -1
+_ONE = np.ones(1)
+
+
+class Placement(NamedTuple):
+    """Where the weights of attribute a lie: places[a + 1] is its first weight, and _ROW or how many it has."""
+
+    places: Array
+    first_cell: int
+    cell_labels: Array
+
+
+class TokenFeatures(NamedTuple):
+    """A batch's entries, resolved to weights. The value of entry k is values[k & value_mask]."""
+
+    stride: int
+    lanes: Lanes
+    value_mask: int
+    row_offsets: Array
+    rows: Array
+    row_values: Array
+    cell_offsets: Array
+    cell_weights: Array
+    cell_targets: Array
+    cell_values: Array
+
+
+def place_weights(support: Support, stride: int, start: int) -> tuple[Placement, Array, int]:
+    """Lay out weights from index `start`. Also returns the index of each pair, and where the layout ends."""
+    lengths = support.lengths
+    has_row = lengths >= 2 + stride // 16
+    n_rows = np.cumsum(has_row)
+    n_cells = np.cumsum(lengths * ~has_row)
+    first_cell = start + stride * int(has_row.sum())
+    if first_cell + support.size > MAX_WEIGHTS:
+        raise MemoryError(
+            f"the model would have over {MAX_WEIGHTS:,} weights, counting padding, which is the limit"
+        )
+    firsts = np.where(has_row, start + stride * (n_rows - 1), first_cell + n_cells - lengths)
+    places = np.zeros((len(lengths) + 1, 2), np.int32)
+    places[1:, 0], places[1:, 1] = firsts, np.where(has_row, _ROW, lengths)
+    in_row = np.repeat(has_row, lengths)
+    cell_labels = support.states[~in_row]
+    slots = np.empty(support.size, np.int64)
+    slots[in_row] = np.repeat(firsts[has_row], lengths[has_row]) + support.states[in_row]
+    slots[~in_row] = np.arange(first_cell, first_cell + len(cell_labels))
+    return Placement(places, first_cell, cell_labels), slots, first_cell + len(cell_labels)
+
+
+def new_features(
+    stride: int, lanes: Lanes, dtype: Any, n_tokens: int, n_rows: int, n_cells: int, valued: bool
+) -> TokenFeatures:
+    row_offsets, cell_offsets = np.empty((2, n_tokens + 1), np.int64)
+    rows, (cell_weights, cell_targets) = np.empty(n_rows, np.uint32), np.empty((2, n_cells), np.uint32)
+    row_values, cell_values = (np.empty(size if valued else 1, dtype) for size in (n_rows, n_cells))
+    return TokenFeatures(
+        stride,
+        lanes,
+        -valued,
+        row_offsets,
+        rows,
+        row_values,
+        cell_offsets,
+        cell_weights,
+        cell_targets,
+        cell_values,
+    )
+
+
+def bind_tokens(batch: Batch, placement: Placement, stride: int, lanes: Lanes, dtype: Any) -> TokenFeatures:
+    values = _ONE if batch.values is None else batch.values
+    valued = not ((values == 1) | (values == 0)).all()
+    n_rows, n_cells = _count_entries(placement, batch.attributes)
+    features = new_features(stride, lanes, dtype, batch.n_tokens, n_rows, n_cells, valued)
+    resolve_entries(placement, batch.example_offsets, batch.token_offsets, batch.attributes, values, features)
+    return features
+
+
+@kernel
+def _count_entries(placement: Placement, attributes: Array) -> tuple[int, int]:
+    n_rows = n_cells = 0
+    for attribute in attributes:
+        count = np.int64(placement.places[attribute + 1, 1])
+        n_rows += count == _ROW
+        n_cells += max(count, 0)
+    return n_rows, n_cells
+
+
+@kernel
+def resolve_entries(
+    placement: Placement,
+    example_offsets: Array,
+    token_offsets: Array,
+    attributes: Array,
+    values: Array,
+    features: TokenFeatures,
+) -> None:
+    """`values` may be a single number for all entries."""
+    given_mask, mask = -1 if len(values) > 1 else 0, features.value_mask
+    row = cell = features.row_offsets[0] = features.cell_offsets[0] = 0
+    for example in range(len(example_offsets) - 1):
+        for token in range(example_offsets[example], example_offsets[example + 1]):
+            target = (token - example_offsets[example]) * features.stride
+            for entry in range(token_offsets[token], token_offsets[token + 1]):
+                value, place = values[entry & given_mask], np.uint64(attributes[entry] + 1)
+                first, count = placement.places[place, 0], placement.places[place, 1]
+                if value == 0:
+                    continue
+                if count == _ROW:
+                    features.rows[row], features.row_values[row & mask] = first, value
+                    row += 1
+                for weight in range(first, first + count):
+                    features.cell_weights[cell], features.cell_values[cell & mask] = weight, value
+                    features.cell_targets[cell] = (
+                        target + placement.cell_labels[weight - placement.first_cell]
+                    )
+                    cell += 1
+            features.row_offsets[token + 1], features.cell_offsets[token + 1] = row, cell
+
+
+@kernel
+def score_tokens(
+    features: TokenFeatures, weights: Array, first: int, length: int, base: Array, scores: Array
+) -> None:
+    """Row t of `scores` becomes the row `base` plus the scores of token first + t."""
+    stride, lanes, mask = features.stride, features.lanes, features.value_mask
+    for t in range(length):
+        for k in range(0, stride, width(lanes)):
+            row = load(base, k, lanes)
+            for entry in range(features.row_offsets[first + t], features.row_offsets[first + t + 1]):
+                value = features.row_values[np.uint64(entry & mask)]
+                row = row + load(weights, features.rows[np.uint64(entry)] + k, lanes) * value
+            store(scores, t * stride + k, row)
+    for entry in range(features.cell_offsets[first], features.cell_offsets[first + length]):
+        at = np.uint64(entry)
+        value = features.cell_values[np.uint64(entry & mask)]
+        scores[features.cell_targets[at]] += weights[features.cell_weights[at]] * value
+
+
+@kernel
+def add_token_counts(
+    features: TokenFeatures, first: int, length: int, coefficients: Array, target: Array
+) -> None:
+    """The transpose of `score_tokens`."""
+    stride, lanes, mask = features.stride, features.lanes, features.value_mask
+    for t in range(length):
+        for k in range(0, stride, width(lanes)):
+            row = load(coefficients, t * stride + k, lanes)
+            for entry in range(features.row_offsets[first + t], features.row_offsets[first + t + 1]):
+                at, value = features.rows[np.uint64(entry)] + k, features.row_values[np.uint64(entry & mask)]
+                store(target, at, load(target, at, lanes) + row * value)
+    for entry in range(features.cell_offsets[first], features.cell_offsets[first + length]):
+        cell = np.uint64(entry)
+        value = features.cell_values[np.uint64(entry & mask)]
+        target[features.cell_weights[cell]] += coefficients[features.cell_targets[cell]] * value
+
+
+@kernel
+def list_token_counts(
+    features: TokenFeatures,
+    first: int,
+    t: int,
+    label: int,
+    sign: float,
+    indexes: Array,
+    counts: Array,
+    size: int,
+) -> int:
+    """Append the features of token first + t with `label` to a list of `size` entries; return its new size."""
+    mask = features.value_mask
+    for entry in range(features.row_offsets[first + t], features.row_offsets[first + t + 1]):
+        indexes[size], counts[size] = features.rows[entry] + label, sign * features.row_values[entry & mask]
+        size += 1
+    for entry in range(features.cell_offsets[first + t], features.cell_offsets[first + t + 1]):
+        if features.cell_targets[entry] == t * features.stride + label:
+            indexes[size], counts[size] = (
+                features.cell_weights[entry],
+                sign * features.cell_values[entry & mask],
+            )
+            size += 1
+    return size

@@ -1,0 +1,92 @@
+"""The memory of L-BFGS, in the form that needs two sweeps over it per iteration.
+
+All dot products among the stored steps s and gradient changes y are kept, so the two-loop recursion runs
+on coefficients alone (Byrd, Nocedal and Schnabel 1994). The vectors are stored in blocks, with all the
+rows of a block side by side, so that a sweep reads memory in order and threads can share it out.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from crfkit.runtime.jit import Array, kernel
+from crfkit.runtime.memory import aligned_zeros
+from crfkit.runtime.simd import load, splat, store, total
+
+BLOCK = 1024
+_LANES, _WIDTH = (0,) * 5, 32
+
+
+class Curvature:
+    """Pair k is the rows 2k (its s) and 2k + 1 (its y)."""
+
+    def __init__(self, n_blocks: int, capacity: int, dtype: Any) -> None:
+        self.rows = aligned_zeros(n_blocks * 2 * capacity * BLOCK, dtype).reshape(n_blocks, -1)
+        self._capacity = capacity
+        self._pairs: list[int] = []
+        self._step_by_change = np.zeros((capacity, capacity))
+        self._change_by_change = np.zeros((capacity, capacity))
+        self._by_gradient = np.zeros(0)
+
+    def __bool__(self) -> bool:
+        return bool(self._pairs)
+
+    def clear(self) -> None:
+        self._pairs.clear()
+
+    def make_room(self) -> tuple[int, int]:
+        """The pair to write next, and how many rows are then in use."""
+        if len(self._pairs) == self._capacity:
+            self._pairs.pop(0)
+        free = min(set(range(self._capacity)).difference(self._pairs))
+        return free, 2 * max([free, *self._pairs]) + 2
+
+    def admit(self, pair: int, by_change: Array, by_gradient: Array) -> None:
+        """Given every row's products with the new y and with the new gradient."""
+        used = len(by_change) // 2
+        self._by_gradient = by_gradient
+        self._step_by_change[:used, pair] = by_change[0::2]
+        self._change_by_change[:used, pair] = self._change_by_change[pair, :used] = by_change[1::2]
+        if by_change[2 * pair] > 0 and by_change[2 * pair + 1] > 0:
+            self._pairs.append(pair)
+
+    def direction(self) -> tuple[float, Array]:
+        """The quasi-Newton direction, as a coefficient for the gradient and one for each row."""
+        pairs, newest = np.array(self._pairs), self._pairs[-1]
+        scale = self._step_by_change[newest, newest] / self._change_by_change[newest, newest]
+        triangle = np.triu(self._step_by_change[pairs][:, pairs])
+        alpha = np.linalg.solve(triangle, self._by_gradient[2 * pairs])
+        left = self._by_gradient[2 * pairs + 1] - self._change_by_change[pairs][:, pairs] @ alpha
+        coefficients = np.zeros(2 * pairs.max() + 2)
+        coefficients[2 * pairs] = np.linalg.solve(triangle.T, scale * left - triangle.diagonal() * alpha)
+        coefficients[2 * pairs + 1] = scale * alpha
+        return -scale, coefficients
+
+
+@kernel
+def add_products(
+    rows: Array, pair: int, gradient: Array, at: int, by_change: Array, by_gradient: Array
+) -> None:
+    """For one block, which starts at gradient[at]."""
+    for row in range(len(by_change)):
+        with_change = with_gradient = splat(rows, 0, _LANES)
+        for k in range(0, BLOCK, _WIDTH):
+            stored = load(rows, row * BLOCK + k, _LANES)
+            with_change = with_change + stored * load(rows, (2 * pair + 1) * BLOCK + k, _LANES)
+            with_gradient = with_gradient + stored * load(gradient, at + k, _LANES)
+        by_change[row] += total(with_change)
+        by_gradient[row] += total(with_gradient)
+
+
+@kernel
+def combine(
+    rows: Array, coefficients: Array, scale: float, gradient: Array, direction: Array, at: int
+) -> None:
+    """For one block, which starts at direction[at]."""
+    for k in range(at, at + BLOCK, _WIDTH):
+        store(direction, k, load(gradient, k, _LANES) * scale)
+    for row in range(0, len(coefficients), 2):
+        of_step, of_change = coefficients[row], coefficients[row + 1]
+        for k in range(0, BLOCK, _WIDTH):
+            partial = load(direction, at + k, _LANES) + load(rows, row * BLOCK + k, _LANES) * of_step
+            store(direction, at + k, partial + load(rows, (row + 1) * BLOCK + k, _LANES) * of_change)

@@ -1,0 +1,68 @@
+"""Penalised maximum likelihood by L-BFGS, or OWL-QN when there is an L1 penalty."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from crfkit.runtime.executor import Executor
+from crfkit.runtime.jit import Array
+from crfkit.runtime.memory import require_memory
+from crfkit.structures.protocol import Problem
+from crfkit.training.likelihood import Likelihood
+from crfkit.training.quasi_newton import QuasiNewton
+from crfkit.training.trainer import Iterate, Run, Settings, check_number
+
+_MAX_ITER = 2000
+_TOL = 3e-5
+_WINDOW = 5
+
+
+def remaining_decrease(losses: list[float]) -> float:
+    """How far the loss may still fall, if it goes on slowing at the rate of its last two windows."""
+    if len(losses) <= 2 * _WINDOW:
+        return np.inf
+    earlier, recent = -np.diff(losses[-1 - 2 * _WINDOW :: _WINDOW])
+    rate = min(recent / earlier, 0.95)
+    return recent * max(1, rate / (1 - rate))
+
+
+@dataclass(frozen=True)
+class LBFGS:
+    """`memory` is the number of curvature pairs; by default more are kept when the weights are few."""
+
+    memory: int | None = None
+    max_trials: int = 20
+
+    def __post_init__(self) -> None:
+        check_number("memory", self.memory, 1, whole=True, optional=True)
+        check_number("max_trials", self.max_trials, 1, whole=True)
+
+    def run(self, problem: Problem, settings: Settings, start: Array, executor: Executor) -> Run:
+        n_weights, n_tokens = len(problem.slots), int(problem.structure.example_offsets[-1])
+        # Each pair saves passes over the data, and costs a sweep over the weights.
+        memory = self.memory or int(np.clip(32 * n_tokens / (n_weights + 1), 10, 64))
+        require_memory(
+            (2 * memory + 10) * n_weights * np.dtype(problem.dtype).itemsize, f"{n_weights:,} weights"
+        )
+        optimiser = QuasiNewton(
+            Likelihood(problem, executor), problem, settings.c1, settings.c2, start, memory, executor
+        )
+        max_iter, tol = settings.max_iter or _MAX_ITER, _TOL if settings.tol is None else settings.tol
+        losses: list[float] = []
+        while True:
+            losses.append(optimiser.loss)
+            record = {
+                "loss": optimiser.loss,
+                "gradient_norm": optimiser.gradient_norm,
+                "weight_norm": optimiser.weight_norm,
+                "active_weights": optimiser.n_active,
+                "step": optimiser.step,
+                "trials": optimiser.n_trials,
+            }
+            yield Iterate(record, optimiser.weights)
+            if remaining_decrease(losses) <= tol * optimiser.loss:
+                return f"converged: the loss is estimated to be within {100 * tol:g}% of its minimum"
+            if len(losses) > max_iter:
+                return f"reached the limit of {max_iter} iterations (max_iter)"
+            if not optimiser.advance(self.max_trials):
+                return "converged: no step lowers the loss any further"

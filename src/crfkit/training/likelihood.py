@@ -1,0 +1,80 @@
+"""The negative conditional log-likelihood and its gradient, summed over shards on several threads."""
+
+from typing import Any
+
+import numpy as np
+
+from crfkit.runtime.executor import Executor
+from crfkit.runtime.jit import Array, kernel
+from crfkit.runtime.memory import aligned_zeros, balanced_ranges, round_up
+from crfkit.structures.protocol import Problem, accumulate, infer, load_weights, score, score_labelling
+
+# Below this a thread costs more to wake than it saves.
+_MIN_SHARD_TOKENS = 1000
+
+# A shard's gradient is summed in its own precision, so it must not be too long; it also bounds Ctrl-C's delay.
+_MAX_SHARD_TOKENS = 1 << 19
+
+
+@kernel
+def _evaluate_shard(
+    structure: Any,
+    work: Any,
+    weights: Array,
+    labels: Array,
+    example_weights: Array,
+    first: int,
+    last: int,
+    gradient: Array,
+) -> float:
+    load_weights(structure, work, weights, True)
+    loss = 0.0
+    for example in range(first, last):
+        score(structure, work, weights, example)
+        log_z = infer(structure, work, weights, example)
+        loss += example_weights[example] * (
+            log_z - score_labelling(structure, work, weights, example, labels)
+        )
+        accumulate(structure, work, weights, example, labels, example_weights[example], gradient)
+    return loss
+
+
+class Likelihood:
+    """Shards are fixed and summed in order, so that the same number of workers gives the same bits."""
+
+    def __init__(self, problem: Problem, executor: Executor) -> None:
+        self._problem, self._executor = problem, executor
+        structure = problem.structure
+        n_tokens = int(structure.example_offsets[-1])
+        n_workers = (
+            1 if n_tokens < 2 * _MIN_SHARD_TOKENS else min(executor.n_workers, n_tokens // _MIN_SHARD_TOKENS)
+        )
+        n_rounds = -(-n_tokens // (n_workers * _MAX_SHARD_TOKENS))
+        shards = balanced_ranges(structure.example_offsets, n_workers * n_rounds)
+        self._rounds = [shards[at : at + n_workers] for at in range(0, len(shards), n_workers)]
+        row = round_up(problem.size, 16)
+        self._gradients = aligned_zeros(len(self._rounds[0]) * row, problem.dtype).reshape(-1, row)
+        self._work = [structure.workspace(0, len(problem.example_weights)) for _ in self._rounds[0]]
+        self._carried = np.zeros(row) if len(self._rounds) > 1 else None
+
+    def __call__(self, weights: Array) -> tuple[float, Array]:
+        """The loss at padded `weights`, and rows whose sum is its padded gradient."""
+        problem, loss = self._problem, 0.0
+
+        def evaluate(task: tuple[int, tuple[int, int]]) -> float:
+            worker, shard = task
+            work, gradient = self._work[worker], self._gradients[worker]
+            gradient.fill(0)
+            return _evaluate_shard(
+                problem.structure, work, weights, problem.labels, problem.example_weights, *shard, gradient
+            )
+
+        if self._carried is None:
+            return sum(self._executor.run(evaluate, list(enumerate(self._rounds[0])))), self._gradients
+        self._carried.fill(0)
+        for shards in self._rounds:
+            loss += sum(self._executor.run(evaluate, list(enumerate(shards))))
+            for gradient in self._gradients[: len(shards)]:
+                self._carried += gradient
+        self._gradients[0][:] = self._carried
+        return loss, self._gradients[:1]
