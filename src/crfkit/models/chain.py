@@ -8,15 +8,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from crfkit.errors import DataError
 from crfkit.features.chunks import chunks_of, numbered_sequences
 from crfkit.features.dataset import Label, check_labels, labelled_sequences
 from crfkit.features.encoder import Encoder
 from crfkit.features.shard import Chunk
 from crfkit.features.vocabulary import Names, Vocabulary
 from crfkit.formats.model_file import write_model_file
+from crfkit.formats.selection import Selection
 from crfkit.formats.text import FilePath
 from crfkit.metrics.evaluation import evaluate
 from crfkit.models import queries
+from crfkit.models.weights import edge_weights, link_weights, node_weights
 from crfkit.runtime.executor import Threads
 from crfkit.runtime.jit import Array
 from crfkit.structures.chain import Chain, ChainLayout
@@ -100,40 +103,30 @@ class ChainModel:
     @cached_property
     def state_features_(self) -> dict[tuple[str, Label], float]:
         """{(attribute, label): weight}"""
-        names, nodes = self.attribute_names.strings(), self.layout.nodes
-        found = zip(
-            nodes.attributes.tolist(), nodes.states.tolist(), self.weights[: nodes.size].tolist(), strict=True
-        )
-        return {(names[attribute], self.labels[label]): weight for attribute, label, weight in found}
+        return node_weights(self)
 
     @cached_property
     def edge_features_(self) -> dict[tuple[str, Label, Label], float]:
         """{(attribute, previous label, label): weight}"""
-        names, edges, n = self.attribute_names.strings(), self.layout.edges, len(self.labels)
-        found = zip(
-            edges.attributes.tolist(),
-            edges.states.tolist(),
-            self.layout.split(self.weights)[1].tolist(),
-            strict=True,
-        )
-        return {
-            (names[at], self.labels[pair // n], self.labels[pair % n]): weight for at, pair, weight in found
-        }
+        return edge_weights(self)
 
     @cached_property
     def transition_features_(self) -> dict[tuple[Label | None, Label | None], float]:
         """{(previous label, label): weight}, with None for the start and the end of the sequence."""
-        links, labels = self.layout.links, (*self.labels, None)
-        found = zip(
-            links.attributes.tolist(),
-            links.states.tolist(),
-            self.layout.split(self.weights)[2].tolist(),
-            strict=True,
+        return link_weights(self)
+
+    def file_columns(self) -> Selection:
+        """The columns of the file that it was trained on. Trained from Python, it takes the label to come last."""
+        n = self.encoder.n_columns
+        if self.encoder.form != "tokens":
+            raise DataError(
+                "this model was trained on dicts or arrays, so it cannot read a file of raw tokens"
+            )
+        return (
+            Selection.from_json(self.info["file"], n)
+            if "file" in self.info
+            else Selection(False, n + 1, tuple(range(n)), n)
         )
-        return {
-            (labels[row], labels[j]) if row < len(labels) else (labels[j], None): weight
-            for row, j, weight in found
-        }
 
     def save(self, path: FilePath) -> None:
         """Write the model in one step: on any failure, a file that was at `path` stays as it was."""

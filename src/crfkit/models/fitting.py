@@ -17,7 +17,7 @@ from crfkit.models.queries import best_labels
 from crfkit.runtime.executor import Threads
 from crfkit.runtime.jit import Array
 from crfkit.structures.chain import MAX_LABELS, ChainLayout
-from crfkit.structures.chain_design import ChainOptions, design_chain
+from crfkit.structures.chain_design import ChainDesign, ChainOptions, design_chain
 from crfkit.training.trainer import Outcome, Record, Settings, Trainer, train
 
 
@@ -57,18 +57,19 @@ def _precision(dataset: Dataset, settings: Settings) -> Any:
 
 
 def _validator(
-    dataset: Dataset, layout: ChainLayout, dtype: Any, X: Any, y: Any, threads: Threads
+    dataset: Dataset, design: ChainDesign, X: Any, y: Any, threads: Threads
 ) -> Callable[[Array], float]:
     try:
         dev = encode_dataset(X, y, threads, encoder=dataset.encoder)
     except DataError as error:
         raise type(error)(f"in the development set, {error}") from None
+    layout, dtype = design.layout, design.problem.dtype
     chain = layout.bind(dev.batch.renumbered(dataset.vocabulary.find(dev.vocabulary.names)), dtype)
     labels = list(dict.fromkeys([*dataset.labels, *dev.labels]))
     reference = _numbers(dev.labels, labels)[dev.label_ids]
 
     def validate(weights: Array) -> float:
-        predicted = best_labels(chain, layout.padded(weights, dtype))
+        predicted = best_labels(chain, layout.padded(design.model_weights(weights), dtype))
         return evaluate_ids(labels, reference, predicted, chain.example_offsets).headline
 
     return validate
@@ -97,9 +98,7 @@ def without_zeros(layout: ChainLayout, weights: Array, names: Names) -> tuple[Na
         table.keep_pairs(part) for table, part in zip(layout.tables, layout.split(kept), strict=True)
     )
     used = np.flatnonzero(nodes.lengths + edges.lengths)
-    layout = replace(
-        layout, nodes=nodes.keep_attributes(used), edges=edges.keep_attributes(used), links=links
-    )
+    layout = replace(layout, nodes=nodes.select(used)[0], edges=edges.select(used)[0], links=links)
     return names if len(used) == names.size else names.select(used), layout, weights[kept]
 
 
@@ -123,12 +122,10 @@ def fit_chain(
     dataset = _relabelled(dataset, labels, _numbers(dataset.labels, labels)[dataset.label_ids])
     allowed = allowed_links(scheme, labels)
 
-    dtype = _precision(dataset, settings)
-    layout, problem = design_chain(dataset, options, allowed, dtype, threads)
-    validate = dev and _validator(dataset, layout, dtype, *dev, threads)
-    outcome = train(
-        trainer, problem, settings, threads, start and _carried_over(start, dataset, layout), validate, watch
-    )
+    design = design_chain(dataset, options, allowed, _precision(dataset, settings), threads)
+    validate = dev and _validator(dataset, design, *dev, threads)
+    initial = start and design.problem_weights(_carried_over(start, dataset, design.layout))
+    outcome = train(trainer, design.problem, settings, threads, initial, validate, watch)
 
     training = {
         "trainer": repr(trainer),
@@ -140,7 +137,7 @@ def fit_chain(
         "loss": outcome.loss,
         "stop_reason": outcome.stop_reason,
     }
-    parts = without_zeros(layout, outcome.weights, dataset.vocabulary.names)
+    parts = without_zeros(design.layout, design.model_weights(outcome.weights), dataset.vocabulary.names)
     return Fit(
         ChainModel(tuple(labels), dataset.encoder, *parts, scheme, {"training": training}), outcome, n_strays
     )

@@ -10,6 +10,7 @@ import numpy as np
 from crfkit.features.encoder import Encoder
 from crfkit.features.vocabulary import Names
 from crfkit.formats.model_file import FORMAT_VERSION, ModelParts
+from crfkit.formats.selection import Selection
 from crfkit.labels.schemes import allowed_links
 from crfkit.models.chain import ChainModel
 from crfkit.runtime.jit import Array
@@ -96,4 +97,6 @@ def from_parts(header: dict[str, Any], arrays: dict[str, Array], n_jobs: int | N
     )
     layout = ChainLayout(n, supports[0], supports[1], supports[2], allowed)
     encoder = Encoder.from_json(header["input"])
+    if "file" in header["info"]:
+        Selection.from_json(header["info"]["file"], encoder.n_columns)
     return ChainModel(labels, encoder, names, layout, np.concatenate(weights), scheme, header["info"], n_jobs)

@@ -13,7 +13,7 @@ from numba.extending import lower_builtin, models, register_model
 
 from crfkit.runtime import rawbytes, simd
 
-I32, I64, I128 = ir.IntType(32), ir.IntType(64), ir.IntType(128)
+I16, I32, I64, I128 = map(ir.IntType, (16, 32, 64, 128))
 
 # Lets a * b + c fuse. No flag assumes finite values, since -inf marks what is forbidden.
 _FUSE = ("contract",)
@@ -102,7 +102,7 @@ def register_primitives() -> None:
 
 
 def _vector_like(array: Any, _: Any, lanes: Any) -> VectorType:
-    return VectorType(array.dtype, 1 << len(lanes))
+    return VectorType(types.float32 if array.dtype == types.uint16 else array.dtype, 1 << len(lanes))
 
 
 def _same_vector(left: Any, *rest: Any) -> VectorType | None:
@@ -140,13 +140,29 @@ lowers(simd.largest, lambda vector: vector.dtype)(lambda call: _fold(call, _larg
 
 @lowers(simd.load, _vector_like)
 def _load(call: Call) -> Any:
-    return call.builder.load(call.pointer(0, call.context.get_value_type(call.result)), align=4)
+    builder, floats = call.builder, call.context.get_value_type(call.result)
+    if call.types[0].dtype != types.uint16:
+        return builder.load(call.pointer(0, floats), align=4)
+    words = ir.VectorType(I32, floats.count)
+    halves = builder.load(call.pointer(0, ir.VectorType(I16, floats.count)), align=2)
+    return builder.bitcast(builder.shl(builder.zext(halves, words), words([16] * floats.count)), floats)
 
 
-@lowers(simd.store, lambda array, index, vector: types.none if array.dtype == vector.dtype else None)
-def _store(call: Call) -> Any:
-    call.builder.store(call.values[2], call.pointer(0, call.values[2].type), align=4)
-    return call.context.get_dummy_value()
+@lowers(simd.store, types.none)
+def _store(call: Call) -> None:
+    builder, value, count = call.builder, call.values[2], call.types[2].count
+    assert call.types[2].dtype == _vector_like(call.types[0], None, ()).dtype
+    if call.types[0].dtype == types.uint16:
+        words = ir.VectorType(I32, count)
+        rounded = builder.add(builder.bitcast(value, words), words([0x8000] * count))
+        value = builder.trunc(builder.lshr(rounded, words([16] * count)), ir.VectorType(I16, count))
+    builder.store(value, call.pointer(0, value.type), align=2)
+
+
+@lowers(simd.where_positive, _same_vector)
+def _where_positive(call: Call) -> Any:
+    positive = call.builder.fcmp_ordered(">", call.values[0], call.values[0].type(None))
+    return call.builder.select(positive, call.vector(1, call.result), call.vector(2, call.result))
 
 
 @lowers(simd.find, types.int64)

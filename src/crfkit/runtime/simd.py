@@ -1,7 +1,8 @@
 """SIMD vectors for kernels. These bodies run uncompiled; `lowering` has their machine code.
 
 A vector has the float type of the array that it was loaded from. It supports +, - and * with another
-vector, or with a scalar on the right. Arrays are flat and contiguous.
+vector, or with a scalar on the right. Arrays are flat and contiguous. An array of uint16 holds bfloat16
+numbers, the upper halves of float32, and is loaded and stored as float32.
 """
 
 from typing import Any
@@ -25,10 +26,13 @@ def width(lanes: Lanes) -> int:
 
 
 def load(array: Array, index: int, lanes: Lanes) -> Vector:
-    return array[index : index + width(lanes)].reshape(width(lanes)).copy()
+    vector = array[index : index + width(lanes)].reshape(width(lanes)).copy()
+    return (vector.astype(np.uint32) << 16).view(np.float32) if array.dtype == np.uint16 else vector
 
 
 def store(array: Array, index: int, vector: Vector) -> None:
+    if array.dtype == np.uint16:
+        vector = (vector.astype(np.float32).view(np.uint32) + 0x8000) >> 16
     array[index : index + len(vector)] = vector
 
 
@@ -39,6 +43,11 @@ def splat(like: Array, value: float, lanes: Lanes) -> Vector:
 
 def maximum(left: Vector, right: Vector) -> Vector:
     return np.maximum(left, right)
+
+
+def where_positive(test: Vector, chosen: Vector, otherwise: Vector) -> Vector:
+    """`chosen` and `otherwise` may be scalars."""
+    return np.where(test > 0, chosen, otherwise).astype(test.dtype)
 
 
 def total(vector: Vector) -> float:

@@ -1,13 +1,14 @@
 """Decides which weights a chain gets for some training data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from crfkit.errors import DataError
 from crfkit.features.dataset import Dataset
+from crfkit.features.twins import first_twins
 from crfkit.runtime.executor import Threads
 from crfkit.runtime.jit import Array
 from crfkit.structures.chain import ChainLayout
@@ -26,6 +27,21 @@ class ChainOptions:
     boundary_weights: bool = True
     span_constraints: bool = True
     edge_features: bool | Sequence[str | int] = False
+
+
+@dataclass(frozen=True)
+class ChainDesign:
+    """The model's layout, and a smaller problem in which twin attributes share their weights."""
+
+    layout: ChainLayout
+    problem: Problem
+    sources: Array  # for each of the model's weights, the problem's weight that it is a copy of
+
+    def model_weights(self, solution: Array) -> Array:
+        return (solution / self.problem.copies)[self.sources]
+
+    def problem_weights(self, weights: Array) -> Array:
+        return np.bincount(self.sources, weights, len(self.problem.slots))
 
 
 def _roles(dataset: Dataset, edge_features: bool | Sequence[str | int]) -> tuple[Array, Array]:
@@ -50,7 +66,7 @@ def _roles(dataset: Dataset, edge_features: bool | Sequence[str | int]) -> tuple
 
 def design_chain(
     dataset: Dataset, options: ChainOptions, allowed: Array, dtype: Any, threads: Threads
-) -> tuple[ChainLayout, Problem]:
+) -> ChainDesign:
     batch, n_labels = dataset.batch, len(dataset.labels)
     labels = dataset.label_ids
     previous = np.roll(labels, 1)
@@ -61,6 +77,9 @@ def design_chain(
     on_nodes, on_edges = (
         role & (counts >= options.min_freq) for role in _roles(dataset, options.edge_features)
     )
+    twins = first_twins(batch, on_nodes + 2 * on_edges)
+    copies = np.bincount(twins, minlength=len(twins))
+    on_nodes, on_edges = on_nodes & (copies > 0), on_edges & (copies > 0)
     if options.all_possible_states:
         nodes = Support.of_product(on_nodes, np.arange(n_labels))
         edges = Support.of_product(on_edges, np.flatnonzero(allowed[:n_labels]))
@@ -75,21 +94,34 @@ def design_chain(
         seen = np.bincount(pairs[pairs >= 0], minlength=n_labels**2).reshape(n_labels, n_labels)
         has_link[:n_labels] &= seen >= max(1, options.min_pair_freq)
     has_link[n_labels:] &= options.boundary_weights
-    layout = ChainLayout(n_labels, nodes, edges, Support.of_mask(has_link), allowed)
+    merged = ChainLayout(n_labels, nodes, edges, Support.of_mask(has_link), allowed)
 
-    sizes = np.ones(len(counts))
-    if batch.values is not None:
-        sizes = np.maximum(
-            1, np.bincount(batch.attributes, batch.values**2, len(counts)) / np.maximum(counts, 1)
-        )
-    attribute_scales = _scale(counts) / np.sqrt(sizes)
-    link_scales = _scale(np.append(np.bincount(labels, minlength=n_labels), [batch.n_examples] * 2))
-    parts = zip((attribute_scales, attribute_scales, link_scales), layout.tables, strict=True)
-    scales = np.concatenate([np.repeat(scale, support.lengths) for scale, support in parts], dtype=dtype)
-    weights = np.ones(batch.n_examples) if batch.example_weights is None else batch.example_weights
-    return layout, Problem(
-        layout.bind(batch, dtype), labels, weights, layout.slots, scales, layout.size, dtype
+    def per_weight(of_attributes: Array, of_links: Array) -> Array:
+        parts = zip((of_attributes, of_attributes, of_links), merged.tables, strict=True)
+        return np.concatenate([np.repeat(part.astype(dtype), table.lengths) for part, table in parts])
+
+    squares = (
+        1
+        if batch.values is None
+        else np.bincount(batch.attributes, batch.values**2, len(counts)) / counts.clip(1)
     )
+    link_counts = np.append(np.bincount(labels, minlength=n_labels), [batch.n_examples] * 2)
+    problem = Problem(
+        structure=merged.bind(batch, dtype),
+        labels=labels,
+        example_weights=np.ones(batch.n_examples) if batch.example_weights is None else batch.example_weights,
+        slots=merged.slots,
+        scales=per_weight(
+            _scale(counts * copies) * np.sqrt(copies / np.maximum(squares, 1)), _scale(link_counts)
+        ),
+        copies=per_weight(copies, np.ones(n_labels + 2)),
+        size=merged.size,
+        dtype=dtype,
+    )
+    (nodes, node_sources), (edges, edge_sources) = nodes.select(twins), edges.select(twins)
+    links = np.arange(len(problem.slots) - merged.links.size, len(problem.slots))
+    sources = np.concatenate([node_sources, edge_sources + merged.nodes.size, links])
+    return ChainDesign(replace(merged, nodes=nodes, edges=edges), problem, sources)
 
 
 def _scale(counts: Array) -> Array:

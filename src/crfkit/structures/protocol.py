@@ -32,7 +32,8 @@ class Problem:
     """What a trainer is given. It returns one number for each of `slots`.
 
     Structures read a padded vector of `size` weights. Only those at `slots` exist; the rest stay 0.
-    `scales` guesses how far each weight can move for the same change in the loss.
+    `scales` guesses how far each weight can move for the same change in the loss. A weight is the
+    sum of `copies` equal weights of the model, whose features are identical.
     """
 
     structure: Structure
@@ -40,6 +41,7 @@ class Problem:
     example_weights: Array
     slots: Array
     scales: Array
+    copies: Array
     size: int
     dtype: Any
 

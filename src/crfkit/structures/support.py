@@ -7,7 +7,7 @@ import numpy as np
 from crfkit.features.batch import Batch
 from crfkit.runtime.executor import Threads
 from crfkit.runtime.jit import Array
-from crfkit.runtime.memory import offsets_of, owners, require_memory
+from crfkit.runtime.memory import offsets_of, owners, require_memory, select_runs
 
 _TOKENS_AT_ONCE = 1 << 15
 
@@ -56,9 +56,10 @@ class Support(NamedTuple):
     def keep_pairs(self, kept: Array) -> "Support":
         return Support(offsets_of(kept)[self.offsets], self.states[kept])
 
-    def keep_attributes(self, kept: Array) -> "Support":
-        """Renumber, leaving out attributes that have no pairs."""
-        return Support(offsets_of(self.lengths[kept]), self.states)
+    def select(self, attributes: Array) -> tuple["Support", Array]:
+        """The support of some attributes, renumbered in the order given, and the old index of each pair."""
+        offsets, pairs = select_runs(self.offsets, attributes)
+        return Support(offsets, self.states[pairs]), pairs
 
 
 def observed_support(

@@ -11,17 +11,22 @@ import numpy as np
 
 from crfkit.runtime.jit import Array, kernel
 from crfkit.runtime.memory import aligned_zeros
-from crfkit.runtime.simd import load, splat, store, total
+from crfkit.runtime.simd import load, prefetch, splat, store, total
 
 BLOCK = 1024
-_LANES, _WIDTH = (0,) * 5, 32
+LANES, WIDTH = (0,) * 5, 32
+_AHEAD = 4 * BLOCK
 
 
 class Curvature:
     """Pair k is the rows 2k (its s) and 2k + 1 (its y)."""
 
     def __init__(self, n_blocks: int, capacity: int, dtype: Any) -> None:
-        self.rows = aligned_zeros(n_blocks * 2 * capacity * BLOCK, dtype).reshape(n_blocks, -1)
+        # Sweeps are bound by memory, and a model of the curvature loses nothing by bfloat16.
+        storage = np.uint16 if dtype == np.float32 else dtype
+        self.rows = aligned_zeros(n_blocks * 2 * capacity * BLOCK, storage).reshape(
+            n_blocks, 2 * capacity * BLOCK
+        )
         self._capacity = capacity
         self._pairs: list[int] = []
         self._step_by_change = np.zeros((capacity, capacity))
@@ -68,14 +73,18 @@ def add_products(
     rows: Array, pair: int, gradient: Array, at: int, by_change: Array, by_gradient: Array
 ) -> None:
     """For one block, which starts at gradient[at]."""
-    for row in range(len(by_change)):
-        with_change = with_gradient = splat(rows, 0, _LANES)
-        for k in range(0, BLOCK, _WIDTH):
-            stored = load(rows, row * BLOCK + k, _LANES)
-            with_change = with_change + stored * load(rows, (2 * pair + 1) * BLOCK + k, _LANES)
-            with_gradient = with_gradient + stored * load(gradient, at + k, _LANES)
-        by_change[row] += total(with_change)
-        by_gradient[row] += total(with_gradient)
+    for row in range(0, len(by_change), 2):
+        s_y = s_g = y_y = y_g = splat(gradient, 0, LANES)
+        for k in range(0, BLOCK, WIDTH):
+            s, y = load(rows, row * BLOCK + k, LANES), load(rows, (row + 1) * BLOCK + k, LANES)
+            new_y, g = load(rows, (2 * pair + 1) * BLOCK + k, LANES), load(gradient, at + k, LANES)
+            s_y, s_g, y_y, y_g = s_y + s * new_y, s_g + s * g, y_y + y * new_y, y_g + y * g
+            prefetch(rows, row * BLOCK + k + _AHEAD)
+            prefetch(rows, (row + 1) * BLOCK + k + _AHEAD)
+        by_change[row] += total(s_y)
+        by_change[row + 1] += total(y_y)
+        by_gradient[row] += total(s_g)
+        by_gradient[row + 1] += total(y_g)
 
 
 @kernel
@@ -83,10 +92,12 @@ def combine(
     rows: Array, coefficients: Array, scale: float, gradient: Array, direction: Array, at: int
 ) -> None:
     """For one block, which starts at direction[at]."""
-    for k in range(at, at + BLOCK, _WIDTH):
-        store(direction, k, load(gradient, k, _LANES) * scale)
+    for k in range(at, at + BLOCK, WIDTH):
+        store(direction, k, load(gradient, k, LANES) * scale)
     for row in range(0, len(coefficients), 2):
         of_step, of_change = coefficients[row], coefficients[row + 1]
-        for k in range(0, BLOCK, _WIDTH):
-            partial = load(direction, at + k, _LANES) + load(rows, row * BLOCK + k, _LANES) * of_step
-            store(direction, at + k, partial + load(rows, (row + 1) * BLOCK + k, _LANES) * of_change)
+        for k in range(0, BLOCK, WIDTH):
+            partial = load(direction, at + k, LANES) + load(rows, row * BLOCK + k, LANES) * of_step
+            store(direction, at + k, partial + load(rows, (row + 1) * BLOCK + k, LANES) * of_change)
+            prefetch(rows, row * BLOCK + k + _AHEAD)
+            prefetch(rows, (row + 1) * BLOCK + k + _AHEAD)

@@ -19,7 +19,7 @@ class _State(NamedTuple):
 
     weights: Array
     weighted: Array
-    exists: Array
+    copies: Array
     best: Array
     indexes: Array
     counts: Array
@@ -44,7 +44,7 @@ def _visit(
                 list_difference(structure, example, labels, state.best, state.indexes, state.counts)
             ):
                 index = state.indexes[k]
-                update = state.counts[k] * example_weights[example] * state.exists[index]
+                update = state.counts[k] * example_weights[example] * state.copies[index]
                 state.weights[index] += update
                 state.weighted[index] += update * (visits + visit)
             load_weights(structure, work, state.weights, False)
@@ -57,16 +57,16 @@ class Perceptron:
 
     def run(self, problem: Problem, settings: Settings, start: Array, executor: Executor) -> Run:
         structure, slots, n_examples = problem.structure, problem.slots, len(problem.example_weights)
-        weights, exists, room = (
+        weights, copies, room = (
             aligned_zeros(problem.size, problem.dtype),
-            np.zeros(problem.size, bool),
+            np.zeros(problem.size, np.float32),
             structure.max_listed(),
         )
-        weights[slots], exists[slots] = start, True
+        weights[slots], copies[slots] = start, problem.copies
         state = _State(
             weights,
             np.zeros(problem.size),
-            exists,
+            copies,
             problem.labels.copy(),
             np.empty(room, np.uint32),
             np.empty(room),

@@ -15,8 +15,9 @@ import numpy as np
 from crfkit.runtime.executor import Executor
 from crfkit.runtime.jit import Array, kernel
 from crfkit.runtime.memory import aligned_zeros, balanced_ranges
+from crfkit.runtime.simd import load, maximum, splat, store, total, where_positive
 from crfkit.structures.protocol import Problem
-from crfkit.training.curvature import BLOCK, Curvature, add_products, combine
+from crfkit.training.curvature import BLOCK, LANES, WIDTH, Curvature, add_products, combine
 
 # From padded weights to the loss, and rows whose sum is its padded gradient.
 Objective = Callable[[Array], tuple[float, Array]]
@@ -31,8 +32,9 @@ class _State(NamedTuple):
     c1: float
     c2: float
     slots: Array
-    scales: Array
     weights: Array
+    scales: Array
+    shares: Array  # 1 / copies: k twins that share a weight w have the squared norm w^2 / k
     point: Array
     trial: Array
     gradient: Array
@@ -42,54 +44,84 @@ class _State(NamedTuple):
 
 @kernel
 def _try_step(
-    state: _State, history: Array, coefficients: Array, scale: float, step: float, first: int, last: int
+    state: _State,
+    history: Array,
+    coefficients: Array,
+    scale: float,
+    step: float,
+    scratch: Array,
+    first: int,
+    last: int,
 ) -> tuple[float, float]:
     """Move `trial` and `weights`, along a new direction unless `scale` is 0. Return the penalty and the
     change that the gradient predicts."""
     penalty = predicted = 0.0
     for block in range(first, last):
+        start = block * BLOCK
         if scale:
-            combine(history[block], coefficients, scale, state.pseudo, state.direction, block * BLOCK)
-        for index in range(block * BLOCK, min((block + 1) * BLOCK, len(state.slots))):
-            i = np.uint64(index)
-            old, slope = state.point[i], state.pseudo[i]
-            new = old + step * state.direction[i]
-            # Under L1, a weight stops at zero rather than cross it, and leaves zero only downhill.
-            orthant = old - slope * (old == 0)
-            state.trial[i] = new * ((state.c1 == 0) | (new * orthant > 0))
-            state.weights[state.slots[i]] = weight = state.trial[i] * state.scales[i]
-            penalty += (state.c1 + state.c2 * abs(weight)) * abs(weight)
-            predicted += float(slope) * (state.trial[i] - old)
+            combine(history[block], coefficients, scale, state.pseudo, state.direction, start)
+        penalties = changes = zero = splat(scratch, 0, LANES)
+        for at in range(start, start + BLOCK, WIDTH):
+            old, slope = load(state.point, at, LANES), load(state.pseudo, at, LANES)
+            new = old + load(state.direction, at, LANES) * step
+            if state.c1:
+                # A weight stops at zero rather than cross it, and leaves zero only downhill.
+                orthant = where_positive(old, 1, where_positive(zero - old, -1, zero - slope))
+                new = where_positive(new * orthant, new, 0)
+            weight = new * load(state.scales, at, LANES)
+            size = maximum(weight, zero - weight)
+            penalties = penalties + size * (size * load(state.shares, at, LANES) * state.c2 + state.c1)
+            changes = changes + slope * (new - old)
+            store(state.trial, at, new)
+            store(scratch, at - start, weight)
+        for k in range(min(BLOCK, len(state.slots) - start)):
+            state.weights[state.slots[np.uint64(start + k)]] = scratch[k]
+        penalty, predicted = penalty + float(total(penalties)), predicted + float(total(changes))
     return penalty, predicted
 
 
 @kernel
 def _accept_step(
-    state: _State, gradients: Array, history: Array, pair: int, products: Array, first: int, last: int
-) -> tuple[float, float, int]:
+    state: _State,
+    gradients: Array,
+    history: Array,
+    pair: int,
+    products: Array,
+    scratch: Array,
+    first: int,
+    last: int,
+) -> tuple[float, float, float]:
     """Make `trial` the point, store its pair, and add up the rows' products.
 
     Return the squared norms of the pseudo-gradient and the weights, and how many weights are not zero.
     """
-    steepness, size, active = 0.0, 0.0, 0
+    steepness = size = active = 0.0
     for block in range(first, last):
-        rows = history[block]
-        for k in range(min(BLOCK, len(state.slots) - block * BLOCK)):
-            i = np.uint64(block * BLOCK + k)
-            new, scale = state.trial[i], float(state.scales[i])
-            gradient = 2 * state.c2 * scale * new
+        rows, start = history[block], block * BLOCK
+        for k in range(min(BLOCK, len(state.slots) - start)):
+            summed, slot = 0.0, state.slots[np.uint64(start + k)]
             for shard in range(len(gradients)):
-                gradient += gradients[shard, state.slots[i]]
-            gradient *= scale
-            rows[np.uint64(2 * pair * BLOCK + k)] = new - state.point[i]
-            rows[np.uint64((2 * pair + 1) * BLOCK + k)] = gradient - state.gradient[i]
-            limit = state.c1 * scale
-            pull = math.copysign(limit, new) * (new != 0) - min(max(gradient, -limit), limit) * (new == 0)
-            state.point[i], state.gradient[i], state.pseudo[i] = new, gradient, gradient + pull
-            steepness += (gradient + pull) ** 2
-            size += (scale * new) ** 2
-            active += new != 0
-        add_products(rows, pair, state.pseudo, block * BLOCK, products[0], products[1])
+                summed += gradients[shard, slot]
+            scratch[k] = summed
+        slopes = sizes = actives = zero = splat(scratch, 0, LANES)
+        for k in range(0, BLOCK, WIDTH):
+            at = start + k
+            new, scale = load(state.trial, at, LANES), load(state.scales, at, LANES)
+            each = new * scale * load(state.shares, at, LANES)
+            pseudo = gradient = (load(scratch, k, LANES) + each * (2 * state.c2)) * scale
+            if state.c1:
+                above, below = gradient + scale * state.c1, gradient - scale * state.c1
+                at_zero = where_positive(below, below, where_positive(above, 0, above))
+                pseudo = where_positive(new, above, where_positive(zero - new, below, at_zero))
+            store(rows, 2 * pair * BLOCK + k, new - load(state.point, at, LANES))
+            store(rows, (2 * pair + 1) * BLOCK + k, gradient - load(state.gradient, at, LANES))
+            store(state.point, at, new)
+            store(state.gradient, at, gradient)
+            store(state.pseudo, at, pseudo)
+            slopes, sizes = slopes + pseudo * pseudo, sizes + each * new * scale
+            actives = actives + where_positive(maximum(new, zero - new), 1, 0)
+        add_products(rows, pair, state.pseudo, start, products[0], products[1])
+        steepness, size, active = steepness + total(slopes), size + total(sizes), active + total(actives)
     return steepness, size, active
 
 
@@ -104,27 +136,25 @@ class QuasiNewton:
         memory: int,
         executor: Executor,
     ) -> None:
-        n_blocks = -(-len(problem.slots) // BLOCK)
-        n_threads = (
-            1
-            if n_blocks < 2 * _MIN_BLOCKS_PER_THREAD
-            else min(executor.n_workers, n_blocks // _MIN_BLOCKS_PER_THREAD)
+        n_blocks, dtype = -(-len(problem.slots) // BLOCK), problem.dtype
+        n_threads = max(1, min(executor.n_workers, n_blocks // _MIN_BLOCKS_PER_THREAD))
+        ranges = balanced_ranges(np.arange(n_blocks + 1), n_threads) or [(0, 0)]
+        self._run = partial(
+            executor.run, shards=[(aligned_zeros(BLOCK, dtype), *blocks) for blocks in ranges]
         )
-        self._run = partial(executor.run, shards=balanced_ranges(np.arange(n_blocks + 1), n_threads))
-        self._objective, self._curvature = objective, Curvature(n_blocks, memory, problem.dtype)
-        vectors = aligned_zeros(5 * n_blocks * BLOCK, problem.dtype).reshape(5, n_blocks * BLOCK)
-        weights = aligned_zeros(problem.size, problem.dtype)
+        self._objective, self._curvature = objective, Curvature(n_blocks, memory, dtype)
+        vectors = aligned_zeros(7 * n_blocks * BLOCK, dtype).reshape(7, n_blocks * BLOCK)
+        vectors[:3, : len(start)] = problem.scales, 1 / problem.copies, start / problem.scales
         self._state = _State(
-            float(c1), float(c2), problem.slots, problem.scales.astype(problem.dtype), weights, *vectors
+            float(c1), float(c2), problem.slots, aligned_zeros(problem.size, dtype), *vectors
         )
-        self._state.point[: len(start)] = start / problem.scales
         self.loss, _, gradients = self._evaluate(0.0, np.zeros(0), 0.0)
         self._accept(gradients)
         self._curvature.clear()
         self.step, self.n_trials = 0.0, 0
 
     def weights(self) -> Array:
-        return self._state.point[: len(self._state.slots)] * self._state.scales
+        return (self._state.point * self._state.scales)[: len(self._state.slots)]
 
     def _evaluate(self, scale: float, coefficients: Array, step: float) -> tuple[float, float, Array]:
         parts = self._run(
@@ -137,7 +167,7 @@ class QuasiNewton:
     def _accept(self, gradients: Array) -> None:
         pair, n_rows = self._curvature.make_room()
 
-        def accept(blocks: tuple[int, int]) -> tuple[Any, ...]:
+        def accept(blocks: tuple[Array, int, int]) -> tuple[Any, ...]:
             products = np.zeros((2, n_rows))
             return products, *_accept_step(
                 self._state, gradients, self._curvature.rows, pair, products, *blocks

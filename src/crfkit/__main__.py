@@ -1,0 +1,3 @@
+from crfkit.cli.app import main
+
+main()

@@ -1,0 +1,184 @@
+"""The commands and their options. Their work is imported when they run, so that --help is instant."""
+
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import crfkit
+from crfkit.cli.messages import announce_compiling, say
+
+app = typer.Typer(
+    help="Train, apply and evaluate conditional random fields.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Model = Annotated[Path, typer.Argument(help="A model file.", show_default=False)]
+Labelled = Annotated[
+    str, typer.Argument(help="A labelled file, or - for standard input.", show_default=False)
+]
+LabelColumn = Annotated[
+    str | None, typer.Option(help="A column number from 0, or a CoNLL-U name such as XPOS.")
+]
+Format = Annotated[str, typer.Option("--format", help="columns or conllu; auto goes by the content.")]
+Encoding = Annotated[str, typer.Option(help="The encoding of the text files.")]
+Jobs = Annotated[int | None, typer.Option("--n-jobs", "-j", help="Threads.", show_default="all cores")]
+AsJson = Annotated[bool, typer.Option("--json", help="Write JSON.")]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"crfkit {crfkit.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    announce_compiling()
+
+
+@app.command()
+def train(
+    data: Labelled,
+    output: Annotated[str | None, typer.Option("--output", "-o", help="Where to save the model.")] = None,
+    template: Annotated[
+        Path | None, typer.Option(help="Feature templates.", show_default="built-in features")
+    ] = None,
+    trainer: Annotated[str, typer.Option(help="lbfgs or perceptron.")] = "lbfgs",
+    c1: Annotated[float | None, typer.Option(help="The L1 penalty.", show_default="0")] = None,
+    c2: Annotated[float | None, typer.Option(help="The L2 penalty.", show_default="0.1")] = None,
+    max_iter: Annotated[int | None, typer.Option(help="The most iterations.")] = None,
+    tol: Annotated[
+        float | None, typer.Option(help="Stop this close to the minimum loss, as a fraction.")
+    ] = None,
+    min_freq: Annotated[int, typer.Option(min=0, help="Drop attributes that occur fewer times.")] = 1,
+    all_possible_states: Annotated[
+        bool, typer.Option(help="Give weights to unseen attribute-label pairs.")
+    ] = False,
+    all_possible_transitions: Annotated[
+        bool, typer.Option(help="Give weights to unseen transitions.")
+    ] = True,
+    boundary_weights: Annotated[bool, typer.Option(help="Learn start and end weights.")] = True,
+    span_constraints: Annotated[bool, typer.Option(help="Predict only valid spans.")] = True,
+    dev: Annotated[str | None, typer.Option(help="A development file, for early stopping.")] = None,
+    patience: Annotated[
+        int | None, typer.Option(help="Iterations to wait for a better dev score.", show_default="10")
+    ] = None,
+    cv: Annotated[int | None, typer.Option(min=2, help="Report the score over this many folds.")] = None,
+    label_column: LabelColumn = None,
+    columns: Annotated[str | None, typer.Option(help="The input columns, such as 0,1 or FORM,LEMMA.")] = None,
+    file_format: Format = "auto",
+    encoding: Encoding = "utf-8",
+    seed: Annotated[
+        int, typer.Option("--seed", "--random-state", help="For the order of examples and folds.")
+    ] = 0,
+    n_jobs: Jobs = None,
+    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")] = False,
+) -> None:
+    """Train a linear-chain CRF on a column file or CoNLL-U."""
+    if output is None and cv is None:
+        raise typer.BadParameter("say where to save the model with -o MODEL, or only measure with --cv")
+    from crfkit.cli.train import Recipe, run_training
+    from crfkit.cli.training_data import Source
+    from crfkit.structures.chain_design import ChainOptions
+    from crfkit.training.registry import resolve_trainer
+    from crfkit.training.trainer import Settings
+
+    given: dict[str, Any] = {"c1": c1, "c2": c2, "max_iter": max_iter, "tol": tol, "patience": patience}
+    settings = Settings(
+        random_state=seed, **{name: value for name, value in given.items() if value is not None}
+    )
+    options = ChainOptions(
+        min_freq=min_freq,
+        all_possible_states=all_possible_states,
+        all_possible_transitions=all_possible_transitions,
+        boundary_weights=boundary_weights,
+        span_constraints=span_constraints,
+    )
+    source = Source(data, dev, template, label_column, columns, file_format, encoding)
+    run_training(source, Recipe(options, resolve_trainer(trainer), settings, n_jobs, quiet), output, cv)
+
+
+@app.command()
+def tag(
+    model: Model,
+    file: Annotated[str, typer.Argument(help="Tokens, with or without labels; - is standard input.")] = "-",
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Write into the label column, as CoNLL-U needs.")
+    ] = False,
+    file_format: Format = "auto",
+    encoding: Encoding = "utf-8",
+    n_jobs: Jobs = None,
+) -> None:
+    """Write each line of a file, followed by its predicted label."""
+    from crfkit.cli.tag import run_tagging
+
+    run_tagging(crfkit.load(model, n_jobs=n_jobs), file, replace, file_format, encoding)
+
+
+@app.command("eval")
+def evaluate(
+    model: Model,
+    file: Labelled,
+    as_json: AsJson = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Do not count spans that break their scheme.")
+    ] = False,
+    label_column: LabelColumn = None,
+    file_format: Format = "auto",
+    encoding: Encoding = "utf-8",
+    n_jobs: Jobs = None,
+) -> None:
+    """Score a model: accuracy, and precision, recall and F1 by span type or label."""
+    from crfkit.cli.evaluate import run_evaluation
+
+    run_evaluation(
+        crfkit.load(model, n_jobs=n_jobs), file, as_json, strict, label_column, file_format, encoding
+    )
+
+
+@app.command()
+def inspect(
+    model: Model,
+    top: Annotated[int, typer.Option(min=0, help="How many of the strongest weights to list.")] = 15,
+    label: Annotated[str | None, typer.Option(help="List only the weights of this label.")] = None,
+    template: Annotated[bool, typer.Option("--template", help="Write only the model's template.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show a model's labels, training and strongest weights."""
+    from crfkit.cli.inspect import run_inspection
+
+    run_inspection(crfkit.load(model), top, label, template, as_json)
+
+
+@app.command()
+def demo() -> None:
+    """Train, evaluate and tag on a small corpus of recipe ingredients."""
+    from crfkit.cli.demo import run_demo
+
+    run_demo()
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+    try:
+        app(prog_name="crfkit")
+    except (ValueError, OSError, MemoryError) as error:
+        if os.environ.get("CRFKIT_DEBUG"):
+            raise
+        is_file_error = isinstance(error, OSError) and error.filename
+        say(
+            f"error: {f'{error.filename}: {error.strerror}' if is_file_error else str(error) or 'out of memory'}"
+        )  # type: ignore[union-attr]
+        sys.exit(1)

@@ -1,0 +1,111 @@
+"""Which columns of a file are the input, and which is the label."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from crfkit.errors import DataError
+from crfkit.formats.columns import CONLLU_COLUMNS, Block, Dialect
+
+Column = int | str
+
+
+class Selection(NamedTuple):
+    is_conllu: bool
+    width: int
+    inputs: tuple[int, ...]
+    label: int | None
+
+    @staticmethod
+    def from_json(data: dict[str, Any], n_inputs: int) -> "Selection":
+        found = Selection(
+            bool(data["is_conllu"]), int(data["width"]), tuple(map(int, data["inputs"])), int(data["label"])
+        )
+        if len(found.inputs) != n_inputs or not all(
+            0 <= k < found.width for k in (*found.inputs, found.label or 0)
+        ):
+            raise ValueError("its file's columns do not fit its input")
+        return found
+
+    def tokens(self, block: Block) -> list[Any]:
+        """Strings when there is one input column, and tuples otherwise."""
+        columns = [block.column(index) for index in self.inputs]
+        return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
+
+    def name(self, column: int) -> str:
+        return CONLLU_COLUMNS[column] if self.is_conllu else f"column {column}"
+
+    def adapted_to(self, dialect: Dialect, source: str) -> "Selection":
+        """The same inputs in another file, which may lack the label column or have the inputs alone."""
+        n_inputs = len(self.inputs)
+        if (dialect.is_conllu, dialect.width) == (self.is_conllu, self.width):
+            return self
+        if dialect.is_conllu and n_inputs == 1:
+            return select(dialect, source)
+        if not dialect.is_conllu:
+            if self.label is not None and not self.is_conllu and dialect.width == self.width - 1:
+                return Selection(False, dialect.width, tuple(k - (k > self.label) for k in self.inputs), None)
+            if dialect.width in (n_inputs, n_inputs + 1):
+                return Selection(
+                    False,
+                    dialect.width,
+                    tuple(range(n_inputs)),
+                    n_inputs if dialect.width > n_inputs else None,
+                )
+        trained_on = "CoNLL-U" if self.is_conllu else f"{self.width} columns"
+        raise DataError(
+            f"{source} has {dialect.width} column(s), but the model was trained on {trained_on}, and reads {n_inputs} of them"
+        )
+
+    def labelled_in(self, dialect: Dialect, source: str, label_column: Column | None = None) -> "Selection":
+        """Like `adapted_to`, for a file that must have labels."""
+        if label_column is not None:
+            return select(
+                dialect, source, label_column, self.inputs if dialect.is_conllu == self.is_conllu else None
+            )
+        adapted = self.adapted_to(dialect, source)
+        if adapted.label is None:
+            raise DataError(
+                f"{source} has no label column: its {dialect.width} column(s) are all inputs of the model"
+            )
+        return adapted
+
+
+def column_index(column: Column, dialect: Dialect, source: str) -> int:
+    """Numbers count from 0, or from -1 at the end. CoNLL-U columns also go by name."""
+    text = str(column).strip().upper()
+    if dialect.is_conllu and text in CONLLU_COLUMNS:
+        return CONLLU_COLUMNS.index(text)
+    if text.removeprefix("-").isdecimal() and -dialect.width <= int(text) < dialect.width:
+        return int(text) % dialect.width
+    names = f", or {', '.join(CONLLU_COLUMNS)}" if dialect.is_conllu else ""
+    raise DataError(f"{source} has no column {column!r}; choose from 0 to {dialect.width - 1}{names}")
+
+
+def select(
+    dialect: Dialect,
+    source: str,
+    label_column: Column | None = None,
+    columns: Sequence[Column] | None = None,
+    labelled: bool = True,
+) -> Selection:
+    label = None
+    if labelled:
+        if dialect.width < 2:
+            raise DataError(
+                f"{source} has one column; it needs a token and a label, with tabs or spaces between"
+            )
+        default = "UPOS" if dialect.is_conllu else -1
+        label = column_index(default if label_column is None else label_column, dialect, source)
+    if columns:
+        inputs = tuple(column_index(column, dialect, source) for column in columns)
+    elif dialect.is_conllu:
+        inputs = (CONLLU_COLUMNS.index("FORM"),)
+    else:
+        # Columns after the label are usually deeper annotation, made with its help.
+        inputs = tuple(range(1, dialect.width) if label == 0 else range(label or dialect.width))
+    selection = Selection(dialect.is_conllu, dialect.width, inputs, label)
+    if label is not None and label in inputs:
+        raise DataError(
+            f"{source}: {selection.name(label)} is the label column, so it cannot also be an input"
+        )
+    return selection
