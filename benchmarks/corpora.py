@@ -1,0 +1,90 @@
+"""The public corpora, from the folder that CRFKIT_DATA names, and the features that the benchmarks give them."""
+
+import os
+import re
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from crfkit import Template, read_corpus
+
+Labelled = tuple[list[Any], list[list[str]]]
+
+# (offset, column) pairs: the word and the tag from -2 to 2, two word pairs, and every pair and triple of tags.
+WINDOWS = [
+    *([(offset, 0)] for offset in range(-2, 3)),
+    [(-1, 0), (0, 0)],
+    [(0, 0), (1, 0)],
+    *([(start + k, 1) for k in range(size)] for size in (1, 2, 3) for start in range(-2, 4 - size)),
+]
+TEMPLATE = Template(
+    "\n".join(f"U{number:02}:" + "/".join(f"%x[{o},{c}]" for o, c in window) for number, window in enumerate(WINDOWS))
+    + "\nUbias\nB\n"
+)
+
+
+def data_path(name: str) -> Path:
+    return Path(os.environ["CRFKIT_DATA"], name)
+
+
+def window_features(tokens: list[tuple[str, str]]) -> list[dict[str, Any]]:
+    """What TEMPLATE gives, written out the way a CRFsuite user would, and quick for its kind."""
+    padded = [("_B-2",) * 2, ("_B-1",) * 2, *tokens, ("_B+1",) * 2, ("_B+2",) * 2]
+    items = []
+    for t in range(len(tokens)):
+        (w0, p0), (w1, p1), (w2, p2), (w3, p3), (w4, p4) = padded[t : t + 5]
+        items.append({
+            "U00": w0, "U01": w1, "U02": w2, "U03": w3, "U04": w4, "U05": f"{w1}/{w2}", "U06": f"{w2}/{w3}",
+            "U07": p0, "U08": p1, "U09": p2, "U10": p3, "U11": p4,
+            "U12": f"{p0}/{p1}", "U13": f"{p1}/{p2}", "U14": f"{p2}/{p3}", "U15": f"{p3}/{p4}",
+            "U16": f"{p0}/{p1}/{p2}", "U17": f"{p1}/{p2}/{p3}", "U18": f"{p2}/{p3}/{p4}", "Ubias": 1.0,
+        })  # fmt: skip
+    return items
+
+
+def _columns(name: str, **options: Any) -> Labelled:
+    corpus = read_corpus(data_path(name), **options)
+    return corpus.X, corpus.y
+
+
+def conll(part: str = "train", columns: tuple[int, ...] = (0, 1)) -> Labelled:
+    return _columns(f"conll2000/{part}.txt", columns=columns)
+
+
+def sec(part: str = "train") -> Labelled:
+    return _columns(f"sec_filings/FIN{5 if part == 'train' else 3}.txt", columns=(0, 1))
+
+
+def wikigold() -> Labelled:
+    return _columns("wikigold/wikigold.conll.txt")
+
+
+def ewt(part: str = "train", label: str = "XPOS") -> Labelled:
+    return _columns(f"ud_english_ewt/en_ewt-ud-{'dev' if part == 'train' else 'test'}.conllu", label_column=label)
+
+
+def ewt_with_suffixes(part: str = "train") -> Labelled:
+    """The tags are the labels here, so the last three letters take their place as the second column."""
+    X, y = ewt(part)
+    return [[(word, word[-3:].lower()) for word in words] for words in X], y
+
+
+def ocr(part: str = "train") -> Labelled:
+    """Each letter is a dict of its lit pixels."""
+    rows = map(str.split, data_path(f"ocr_letters/{part}_struct.txt").read_text().splitlines())
+    words = [list(group) for _, group in groupby(rows, lambda row: row[1])]
+    X = [[{pixel.partition(":")[0]: 1.0 for pixel in row[2:]} for row in word] for word in words]
+    return X, [[row[0] for row in word] for word in words]
+
+
+def usaddress(part: str = "train") -> Labelled:
+    root = ElementTree.parse(data_path(f"usaddress/{'' if part == 'train' else 'test_'}labeled.xml")).getroot()
+    return [[token.text for token in line] for line in root], [[token.tag for token in line] for line in root]
+
+
+def cora() -> Labelled:
+    lines = data_path("cora_references/tagged_references.txt").read_text().splitlines()
+    fields = filter(None, (re.findall(r"<(\w+)>(.*?)</\1>", line) for line in lines))
+    pairs = [[(word, tag) for tag, text in line for word in text.split()] for line in fields]
+    return [[word for word, _ in line] for line in pairs], [[tag for _, tag in line] for line in pairs]

@@ -1,0 +1,40 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("CRFKIT_DATA"):
+        pytest.skip("set CRFKIT_DATA to the folder of public corpora")
+    return Path(os.environ["CRFKIT_DATA"])
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Runs Python in a new process, in the test's folder."""
+
+    def run(*arguments, stdin="", status=0, **environment):
+        command = [sys.executable, *map(str, arguments)]
+        done = subprocess.run(
+            command, input=stdin, capture_output=True, encoding="utf-8", cwd=tmp_path, env=os.environ | environment, timeout=300
+        )
+        assert done.returncode == status, done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture
+def crfkit(python):
+    return lambda *arguments, **options: python("-m", "crfkit", *arguments, **options)
