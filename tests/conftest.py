@@ -26,7 +26,13 @@ def python(tmp_path):
     def run(*arguments, stdin="", status=0, **environment):
         command = [sys.executable, *map(str, arguments)]
         done = subprocess.run(
-            command, input=stdin, capture_output=True, encoding="utf-8", cwd=tmp_path, env=os.environ | environment, timeout=300
+            command,
+            input=stdin,
+            capture_output=True,
+            encoding="utf-8",
+            cwd=tmp_path,
+            env=os.environ | environment,
+            timeout=300,
         )
         assert done.returncode == status, done.stderr
         assert "Traceback" not in done.stderr

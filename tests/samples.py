@@ -23,7 +23,9 @@ def entities(n=40, seed=0):
 
 
 def column_text(X, y=None, separator=" "):
-    rows = X if y is None else [[(*t, label) for t, label in zip(*pair, strict=True)] for pair in zip(X, y, strict=True)]
+    rows = (
+        X if y is None else [[(*t, label) for t, label in zip(*pair, strict=True)] for pair in zip(X, y, strict=True)]
+    )
     return "".join("".join(separator.join(row) + "\n" for row in sequence) + "\n" for sequence in rows)
 
 
@@ -37,7 +39,16 @@ def noisy_dicts(labels="abc", n=30, max_length=6, seed=0, signed=True):
             rare = rng.randrange(4 * n)
             hint = label if rng.random() < 0.8 else rng.randrange(len(labels))
             size = rng.uniform(-1 if signed else 0.1, 2)
-            items.append({"bias": 1.0, "hint": str(hint), "rare": str(rare), "twin": str(rare), "size": size, "odd": rare % 2 == 1})
+            items.append(
+                {
+                    "bias": 1.0,
+                    "hint": str(hint),
+                    "rare": str(rare),
+                    "twin": str(rare),
+                    "size": size,
+                    "odd": rare % 2 == 1,
+                }
+            )
         X.append(items)
         y.append([labels[label] for label in ids])
     return X, y

@@ -52,7 +52,11 @@ def test_tag_answers_before_its_input_ends(model):
 
 def test_tag_is_quiet_when_its_reader_leaves(model, write, tmp_path):
     write("long", column_text(X) * 300)
-    with subprocess.Popen([sys.executable, "-m", "crfkit", "tag", model, tmp_path / "long"], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as tagger:
+    with subprocess.Popen(
+        [sys.executable, "-m", "crfkit", "tag", model, tmp_path / "long"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    ) as tagger:
         tagger.stdout.readline()
         tagger.stdout.close()
         assert not re.search(b"(?i)error", tagger.stderr.read())
@@ -68,7 +72,10 @@ def test_eval_counts_an_unseen_label_as_an_error(crfkit, model):
 def test_conllu_round_trip(crfkit, write):
     write("data", CONLLU)
     write("blank", re.sub(r"\t(VB|RB|CD)\t", "\t_\t", CONLLU))
-    assert "Labels: XPOS. Features: the built-in features, on FORM." in crfkit("train", "data", "-o", "m", "--label-column", "xpos").stderr
+    assert (
+        "Labels: XPOS. Features: the built-in features, on FORM."
+        in crfkit("train", "data", "-o", "m", "--label-column", "xpos").stderr
+    )
     assert crfkit("tag", "m", "blank", "--replace").stdout == CONLLU + "\n"
     assert crfkit("tag", "m", stdin="go\n").stdout == "go\tVB\n\n"
     scores = json.loads(crfkit("eval", "m", "data", "--json").stdout)
@@ -78,7 +85,10 @@ def test_conllu_round_trip(crfkit, write):
 def test_labels_never_become_features(crfkit, write):
     write("data", column_text(X, Y))
     write("template", "U:%x[0,0]\nU:%x[-1,2]")
-    assert "line 2 reads column 2, which is the label column" in crfkit("train", "data", "-o", "m", "--template", "template", status=1).stderr
+    assert (
+        "line 2 reads column 2, which is the label column"
+        in crfkit("train", "data", "-o", "m", "--template", "template", status=1).stderr
+    )
     write("twice", re.sub(r"(\S+)\n", r"\1 \1\n", column_text(X, Y)))
     assert "on column 0, column 1." in crfkit("train", "twice", "-o", "m").stderr
 
@@ -86,7 +96,9 @@ def test_labels_never_become_features(crfkit, write):
 def test_cross_validation_scores_held_out_data(crfkit, tmp_path):
     """Each word occurs once and says nothing of its label, so only a leak could score well."""
     text = "".join(f"{chr(0x4E00 + k)} {'ab'[k % 2]}\n\n" for k in range(60))
-    mean, spread = re.search(r"accuracy +([\d.]+)% ± ([\d.]+)%", crfkit("train", "-", "--cv", "5", stdin=text).stdout).groups()
+    mean, spread = re.search(
+        r"accuracy +([\d.]+)% ± ([\d.]+)%", crfkit("train", "-", "--cv", "5", stdin=text).stdout
+    ).groups()
     assert float(mean) < 70
     assert float(spread) > 0
     assert not list(tmp_path.iterdir())
@@ -124,7 +136,13 @@ def test_inspect(crfkit, model):
     ],
 )
 def test_errors_are_one_line_and_lose_nothing(crfkit, model, write, tmp_path, command, message):
-    files = {"old": "precious", "data": column_text(X, Y), "unlabelled": column_text(X), "ragged": "a O\nb\nc O\n", "wide": "a b c d e\n"}
+    files = {
+        "old": "precious",
+        "data": column_text(X, Y),
+        "unlabelled": column_text(X),
+        "ragged": "a O\nb\nc O\n",
+        "wide": "a b c d e\n",
+    }
     for name, text in files.items():
         write(name, text)
     if "dicts" in command:
@@ -139,7 +157,19 @@ def test_ctrl_c_saves_beside_the_output(write, tmp_path):
     write("data", "a x\na y\n\na y\na x\n")
     write("m.crfkit", "finished")
     write("m.interrupted.crfkit", "earlier")
-    command = [sys.executable, "-m", "crfkit", "train", "data", "-o", "m.crfkit", "--trainer", "perceptron", "--max-iter", "1000000000"]
+    command = [
+        sys.executable,
+        "-m",
+        "crfkit",
+        "train",
+        "data",
+        "-o",
+        "m.crfkit",
+        "--trainer",
+        "perceptron",
+        "--max-iter",
+        "1000000000",
+    ]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as trainer:
         next(line for line in trainer.stderr if line.startswith("iteration"))
         trainer.send_signal(signal.SIGINT)

@@ -152,7 +152,10 @@ def test_listed_features_explain_the_difference_in_score(case):
     problem = case.problem(np.float64)
     structure, gold, best = problem.structure, problem.labels, problem.labels.copy()
     weights = padded(problem, np.random.default_rng(0).normal(size=len(problem.slots)))
-    work, indexes, counts = structure.workspace(0, case.n), *(np.zeros(structure.max_listed(), kind) for kind in (int, float))
+    work, indexes, counts = (
+        structure.workspace(0, case.n),
+        *(np.zeros(structure.max_listed(), kind) for kind in (int, float)),
+    )
     with interpreted():
         protocol.load_weights(structure, work, weights, False)
         for example in range(10):
@@ -225,7 +228,9 @@ def test_lbfgs_reaches_the_optimum_that_scipy_finds(case, c1, c2):
         weights = parts[:n] - parts[n:]
         loss, gradient = loss_and_gradient(problem, weights)
         gradient += 2 * c2 * weights / problem.copies
-        return loss + c1 * parts.sum() + c2 * (weights**2 / problem.copies).sum(), np.append(c1 + gradient, c1 - gradient)
+        return loss + c1 * parts.sum() + c2 * (weights**2 / problem.copies).sum(), np.append(
+            c1 + gradient, c1 - gradient
+        )
 
     optimum = minimize(objective, np.zeros(2 * n), jac=True, bounds=[(0, None)] * 2 * n, tol=1e-13).fun
     for tol, closeness in ((None, 1e-4), (1e-11, 1e-8)):

@@ -63,7 +63,9 @@ def test_variants_read_like_the_clean_file(read, text):
 
 
 def test_fields_between_tabs_may_hold_spaces_or_nothing(read):
-    assert read("New York\tN\tB-LOC\nis\t\tO\n \tS\tO\na\tD\tO\n").X == [[("New York", "N"), ("is", ""), (" ", "S"), ("a", "D")]]
+    assert read("New York\tN\tB-LOC\nis\t\tO\n \tS\tO\na\tD\tO\n").X == [
+        [("New York", "N"), ("is", ""), (" ", "S"), ("a", "D")]
+    ]
 
 
 def test_documents_are_marked_before_or_after(read):

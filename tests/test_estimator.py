@@ -109,7 +109,7 @@ def test_edge_features_learn_what_plain_transitions_cannot():
 
 def test_early_stopping_keeps_the_best_weights():
     (X, y), (X_dev, y_dev) = noisy_dicts(n=80), noisy_dicts(n=80, seed=1)
-    crf = ChainCRF(c2=1e-4, patience=3).fit(X, y, X_dev=X_dev, y_dev=y_dev)
+    crf = ChainCRF(c2=1e-4, patience=10).fit(X, y, X_dev=X_dev, y_dev=y_dev)
     scores = [record["dev_score"] for record in crf.history_]
     assert "stopped early" in crf.stop_reason_
     assert evaluate(y_dev, crf.predict(X_dev)).accuracy == max(scores) > scores[-1]
@@ -137,7 +137,9 @@ def test_perceptron_returns_the_mean_of_its_weights():
     assert crf.model_.state_features_ == {("q", "b"): 1}
     assert crf.model_.transition_features_ == {("a", "a"): -1, ("a", "b"): 1}
     # Here the second visit undoes the first.
-    crf = ChainCRF(trainer="perceptron", max_iter=1, random_state=0, boundary_weights=False).fit([[["p"]]] * 2, [["b"], ["a"]])
+    crf = ChainCRF(trainer="perceptron", max_iter=1, random_state=0, boundary_weights=False).fit(
+        [[["p"]]] * 2, [["b"], ["a"]]
+    )
     assert crf.model_.state_features_ == {("p", "a"): -0.5, ("p", "b"): 0.5}
 
 
@@ -199,11 +201,15 @@ def test_a_state_that_underflows_can_still_win():
     model = ChainCRF(boundary_weights=False).fit([[{"a": 1}, {"b": 1}]], [["a", "b"]]).model_
     model = replace(model, weights=np.array([1.0, 1.0, 0, -1e5, -1e5, 0]))
     items = [{"a": 10}] * 200 + [{"b": 10}] * 401 + [{"a": 10}] * 200
-    assert model.log_partition([items])[0] == pytest.approx(np.logaddexp(*(chain_score(model, items, label * 801) for label in "ab")))
+    assert model.log_partition([items])[0] == pytest.approx(
+        np.logaddexp(*(chain_score(model, items, label * 801) for label in "ab"))
+    )
     assert [row["b"] for row in model.predict_marginals([items])[0]] == pytest.approx([1 / (1 + np.exp(-10))] * 801)
 
 
 def test_degenerate_data_gives_a_model():
     assert ChainCRF().fit([["a", "b"]], [["x", "x"]]).predict([["c"]]) == [["x"]]
     assert ChainCRF(c1=1e9).fit(*entities()).model_.weights.size == 0
-    assert ChainCRF(boundary_weights=False, all_possible_transitions=False).fit([[{}], [{}]], [[2], [1]]).predict([[{}]]) == [[1]]
+    assert ChainCRF(boundary_weights=False, all_possible_transitions=False).fit([[{}], [{}]], [[2], [1]]).predict(
+        [[{}]]
+    ) == [[1]]

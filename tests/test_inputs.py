@@ -35,7 +35,17 @@ def encoded(*tokens):
 
 def test_items_are_named_as_in_crfsuite():
     item = {"w": "a", "e": "", "n": 2, "no": False, "d": {"b": "c", "f": 0.5, "l": ["x", "y"]}, "z": True}
-    expected = [("w:a", 1), ("e:", 1), ("n", 2), ("no", 0), ("d:b:c", 1), ("d:f", 0.5), ("d:l:x", 1), ("d:l:y", 1), ("z", 1)]
+    expected = [
+        ("w:a", 1),
+        ("e:", 1),
+        ("n", 2),
+        ("no", 0),
+        ("d:b:c", 1),
+        ("d:f", 0.5),
+        ("d:l:x", 1),
+        ("d:l:y", 1),
+        ("z", 1),
+    ]
     assert encoded(item, ["p", "q\0 "], {}) == [expected, [("p", 1), ("q\0 ", 1)], []]
 
 
@@ -86,7 +96,14 @@ def test_vocabulary_grows_and_keeps_colliding_names_apart(monkeypatch):
     assert Vocabulary().add(names).tolist() == list(range(300_000))
     monkeypatch.setattr("crfkit.features.vocabulary.mix", lambda state, word: 7 << 32)
     with interpreted():
-        assert Vocabulary().add(Names.of(["a", "b", "a\0", "x" * 40 + "a", "x" * 40 + "b", "b"])).tolist() == [0, 1, 2, 3, 4, 1]
+        assert Vocabulary().add(Names.of(["a", "b", "a\0", "x" * 40 + "a", "x" * 40 + "b", "b"])).tolist() == [
+            0,
+            1,
+            2,
+            3,
+            4,
+            1,
+        ]
 
 
 FORMS = {
@@ -141,10 +158,22 @@ def test_lists_are_columns_only_with_a_template():
     X, y = [[["a", "b"], ["b", "a"]]], [["x", "y"]]
     assert ChainCRF().fit(X, y).model_.encoder.form == "items"
     crf = ChainCRF(Template("U:%x[0,1]")).fit(X, y)
-    assert crf.predict([[("c", "a")]]) == crf.predict([[["c", "a"]]]) == crf.predict([pd.DataFrame([["c", "a"]])]) == [["y"]]
+    assert (
+        crf.predict([[("c", "a")]])
+        == crf.predict([[["c", "a"]]])
+        == crf.predict([pd.DataFrame([["c", "a"]])])
+        == [["y"]]
+    )
 
 
-EXAMPLES = {"dicts": [{"a": 1}], "names": [["a"]], "words": ["a"], "columns": [("a", "b")], "array": np.ones((1, 1)), "wide": np.ones((1, 2))}
+EXAMPLES = {
+    "dicts": [{"a": 1}],
+    "names": [["a"]],
+    "words": ["a"],
+    "columns": [("a", "b")],
+    "array": np.ones((1, 1)),
+    "wide": np.ones((1, 2)),
+}
 
 
 @pytest.mark.parametrize("trained", EXAMPLES)

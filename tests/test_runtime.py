@@ -51,7 +51,10 @@ for trainer in ("lbfgs", "perceptron"):
 
 def test_simultaneous_cold_starts_leave_a_sound_cache(python, tmp_path):
     cache, dtypes = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}, ["float32", "float64"]
-    starts = [subprocess.Popen([sys.executable, "-c", LOOK_UP, dtype], env=os.environ | cache, stdout=subprocess.PIPE) for dtype in dtypes * 2]
+    starts = [
+        subprocess.Popen([sys.executable, "-c", LOOK_UP, dtype], env=os.environ | cache, stdout=subprocess.PIPE)
+        for dtype in dtypes * 2
+    ]
     assert [start.communicate()[0].split()[-1] for start in starts] == [b"7.0"] * 4
     assert [python("-c", LOOK_UP, dtype, **cache).stdout for dtype in dtypes] == ["7.0\n"] * 2
 
@@ -59,7 +62,9 @@ def test_simultaneous_cold_starts_leave_a_sound_cache(python, tmp_path):
 @pytest.fixture
 def own_copy(tmp_path):
     """A copy of the package that a process started in the test's folder imports."""
-    return shutil.copytree(Path(crfkit.__file__).parent, tmp_path / "crfkit", ignore=shutil.ignore_patterns("__pycache__"))
+    return shutil.copytree(
+        Path(crfkit.__file__).parent, tmp_path / "crfkit", ignore=shutil.ignore_patterns("__pycache__")
+    )
 
 
 def test_a_change_in_another_file_invalidates_the_cache(python, own_copy):

@@ -35,7 +35,9 @@ def test_only_valid_labellings_have_probability(lines, scheme, n_strays):
     probabilities = np.exp(crf.log_probability([[{}] * 3] * len(y), y))
     assert (probabilities > 0).tolist() == [is_valid(scheme, labels) for labels in y]
     assert probabilities.sum() == pytest.approx(1)
-    assert all(is_valid(scheme, labels) for labels in crf.predict([[{"label": label} for label in labels] for labels in y]))
+    assert all(
+        is_valid(scheme, labels) for labels in crf.predict([[{"label": label} for label in labels] for labels in y])
+    )
 
 
 @pytest.mark.parametrize("line", ["NN IN B-X", "B M B", "E I E", "S L", "I-X E-X O E-X", "B-X E-X", "O O"])

@@ -71,7 +71,13 @@ def test_transforms(transforms, expected):
 
 
 def test_shapes_tell_scripts_apart():
-    assert [shape(word) for word in ("Москва", "東京タワー", "हिन्दी", "٣٫٥", "e\u0301te\u0301")] == ["Aa", "CK", "D", "0٫0", "a"]
+    assert [shape(word) for word in ("Москва", "東京タワー", "हिन्दी", "٣٫٥", "e\u0301te\u0301")] == [
+        "Aa",
+        "CK",
+        "D",
+        "0٫0",
+        "a",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -91,7 +97,9 @@ def test_a_missing_column_names_the_rule_and_the_token():
 
 def test_transitions_need_a_b_line():
     def pairs(text):
-        return [pair for pair in ChainCRF(Template(text)).fit(*entities()).model_.transition_features_ if None not in pair]
+        return [
+            pair for pair in ChainCRF(Template(text)).fit(*entities()).model_.transition_features_ if None not in pair
+        ]
 
     assert pairs("U:%x[0,0]\nB")
     assert not pairs("U:%x[0,0]")
@@ -100,11 +108,15 @@ def test_transitions_need_a_b_line():
 def test_word_lists_are_read_beside_the_template_and_saved_in_the_model(tmp_path):
     (tmp_path / "cities.txt").write_bytes(b"\xef\xbb\xbfoslo \r\n\r\nlima\r\n")
     (tmp_path / "template").write_bytes(b'\xef\xbb\xbfU:%x[0,0|lower|in("cities.txt")] \r\n')
-    ChainCRF(Template.read(tmp_path / "template")).fit([["Oslo"], ["cat"]], [["city"], ["other"]]).save(tmp_path / "model")
+    ChainCRF(Template.read(tmp_path / "template")).fit([["Oslo"], ["cat"]], [["city"], ["other"]]).save(
+        tmp_path / "model"
+    )
     (tmp_path / "cities.txt").unlink()
     assert load(tmp_path / "model").predict([["LIMA"], ["dog"]]) == [["city"], ["other"]]
 
 
 def test_built_in_features_generalise_in_any_script():
-    crf = ChainCRF().fit([["Москва"], ["книга"], ["東京"], ["テレビ"], ["١٢"]], [["name"], ["word"], ["han"], ["kana"], ["number"]])
+    crf = ChainCRF().fit(
+        [["Москва"], ["книга"], ["東京"], ["テレビ"], ["١٢"]], [["name"], ["word"], ["han"], ["kana"], ["number"]]
+    )
     assert crf.predict([["Ωμέγα"], ["大阪"], ["カメラ"], ["४२"]]) == [["name"], ["han"], ["kana"], ["number"]]

@@ -19,12 +19,8 @@ app = typer.Typer(
 )
 
 Model = Annotated[Path, typer.Argument(help="A model file.", show_default=False)]
-Labelled = Annotated[
-    str, typer.Argument(help="A labelled file, or - for standard input.", show_default=False)
-]
-LabelColumn = Annotated[
-    str | None, typer.Option(help="A column number from 0, or a CoNLL-U name such as XPOS.")
-]
+Labelled = Annotated[str, typer.Argument(help="A labelled file, or - for standard input.", show_default=False)]
+LabelColumn = Annotated[str | None, typer.Option(help="A column number from 0, or a CoNLL-U name such as XPOS.")]
 Format = Annotated[str, typer.Option("--format", help="columns or conllu; auto goes by the content.")]
 Encoding = Annotated[str, typer.Option(help="The encoding of the text files.")]
 Jobs = Annotated[int | None, typer.Option("--n-jobs", "-j", help="Threads.", show_default="all cores")]
@@ -50,23 +46,15 @@ def _before_any_command(
 def train(
     data: Labelled,
     output: Annotated[str | None, typer.Option("--output", "-o", help="Where to save the model.")] = None,
-    template: Annotated[
-        Path | None, typer.Option(help="Feature templates.", show_default="built-in features")
-    ] = None,
+    template: Annotated[Path | None, typer.Option(help="Feature templates.", show_default="built-in features")] = None,
     trainer: Annotated[str, typer.Option(help="lbfgs or perceptron.")] = "lbfgs",
     c1: Annotated[float | None, typer.Option(help="The L1 penalty.", show_default="0")] = None,
     c2: Annotated[float | None, typer.Option(help="The L2 penalty.", show_default="0.1")] = None,
     max_iter: Annotated[int | None, typer.Option(help="The most iterations.")] = None,
-    tol: Annotated[
-        float | None, typer.Option(help="Stop this close to the minimum loss, as a fraction.")
-    ] = None,
+    tol: Annotated[float | None, typer.Option(help="Stop this close to the minimum loss, as a fraction.")] = None,
     min_freq: Annotated[int, typer.Option(min=0, help="Drop attributes that occur fewer times.")] = 1,
-    all_possible_states: Annotated[
-        bool, typer.Option(help="Give weights to unseen attribute-label pairs.")
-    ] = False,
-    all_possible_transitions: Annotated[
-        bool, typer.Option(help="Give weights to unseen transitions.")
-    ] = True,
+    all_possible_states: Annotated[bool, typer.Option(help="Give weights to unseen attribute-label pairs.")] = False,
+    all_possible_transitions: Annotated[bool, typer.Option(help="Give weights to unseen transitions.")] = True,
     boundary_weights: Annotated[bool, typer.Option(help="Learn start and end weights.")] = True,
     span_constraints: Annotated[bool, typer.Option(help="Predict only valid spans.")] = True,
     dev: Annotated[str | None, typer.Option(help="A development file, for early stopping.")] = None,
@@ -78,9 +66,7 @@ def train(
     columns: Annotated[str | None, typer.Option(help="The input columns, such as 0,1 or FORM,LEMMA.")] = None,
     file_format: Format = "auto",
     encoding: Encoding = "utf-8",
-    seed: Annotated[
-        int, typer.Option("--seed", "--random-state", help="For the order of examples and folds.")
-    ] = 0,
+    seed: Annotated[int, typer.Option("--seed", "--random-state", help="For the order of examples and folds.")] = 0,
     n_jobs: Jobs = None,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")] = False,
 ) -> None:
@@ -94,9 +80,7 @@ def train(
     from crfkit.training.trainer import Settings
 
     given: dict[str, Any] = {"c1": c1, "c2": c2, "max_iter": max_iter, "tol": tol, "patience": patience}
-    settings = Settings(
-        random_state=seed, **{name: value for name, value in given.items() if value is not None}
-    )
+    settings = Settings(random_state=seed, **{name: value for name, value in given.items() if value is not None})
     options = ChainOptions(
         min_freq=min_freq,
         all_possible_states=all_possible_states,
@@ -112,9 +96,7 @@ def train(
 def tag(
     model: Model,
     file: Annotated[str, typer.Argument(help="Tokens, with or without labels; - is standard input.")] = "-",
-    replace: Annotated[
-        bool, typer.Option("--replace", help="Write into the label column, as CoNLL-U needs.")
-    ] = False,
+    replace: Annotated[bool, typer.Option("--replace", help="Write into the label column, as CoNLL-U needs.")] = False,
     file_format: Format = "auto",
     encoding: Encoding = "utf-8",
     n_jobs: Jobs = None,
@@ -130,9 +112,7 @@ def evaluate(
     model: Model,
     file: Labelled,
     as_json: AsJson = False,
-    strict: Annotated[
-        bool, typer.Option("--strict", help="Do not count spans that break their scheme.")
-    ] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Do not count spans that break their scheme.")] = False,
     label_column: LabelColumn = None,
     file_format: Format = "auto",
     encoding: Encoding = "utf-8",
@@ -141,9 +121,7 @@ def evaluate(
     """Score a model: accuracy, and precision, recall and F1 by span type or label."""
     from crfkit.cli.evaluate import run_evaluation
 
-    run_evaluation(
-        crfkit.load(model, n_jobs=n_jobs), file, as_json, strict, label_column, file_format, encoding
-    )
+    run_evaluation(crfkit.load(model, n_jobs=n_jobs), file, as_json, strict, label_column, file_format, encoding)
 
 
 @app.command()
@@ -177,8 +155,8 @@ def main() -> None:
     except (ValueError, OSError, MemoryError) as error:
         if os.environ.get("CRFKIT_DEBUG"):
             raise
-        is_file_error = isinstance(error, OSError) and error.filename
-        say(
-            f"error: {f'{error.filename}: {error.strerror}' if is_file_error else str(error) or 'out of memory'}"
-        )  # type: ignore[union-attr]
+        if isinstance(error, OSError) and error.filename:
+            say(f"error: {error.filename}: {error.strerror}")
+        else:
+            say(f"error: {str(error) or 'out of memory'}")
         sys.exit(1)

@@ -23,10 +23,7 @@ _N_EXAMPLES = 8
 
 
 def _pieces(words: list[str], labels: list[Any], tags: TagSet) -> Iterator[tuple[str, str | None]]:
-    spans, done = (
-        tags.spans(np.array([tags.labels.index(label) for label in labels]), np.array([0, len(words)])),
-        0,
-    )
+    spans, done = (tags.spans(np.array([tags.labels.index(label) for label in labels]), np.array([0, len(words)])), 0)
     for start, end, kind in zip(*spans, strict=True):
         yield from ((word, None) for word in words[done:start])
         yield " ".join(words[start:end]), tags.type_names[kind]

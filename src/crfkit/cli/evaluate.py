@@ -12,8 +12,7 @@ def show_evaluation(result: Evaluation) -> None:
 
     counts = [*result.rows.items(), *([("all spans", result.total)] if result.has_spans else [])]
     rows = [
-        (name, f"{row.precision:.2%}", f"{row.recall:.2%}", f"{row.f1:.2%}", f"{row.support:,}")
-        for name, row in counts
+        (name, f"{row.precision:.2%}", f"{row.recall:.2%}", f"{row.f1:.2%}", f"{row.support:,}") for name, row in counts
     ]
     out = console()
     out.print(table(("type" if result.has_spans else "label", "precision", "recall", "F1", "support"), rows))
@@ -21,13 +20,7 @@ def show_evaluation(result: Evaluation) -> None:
 
 
 def run_evaluation(
-    model: ChainModel,
-    path: str,
-    as_json: bool,
-    strict: bool,
-    label_column: str | None,
-    file_format: str,
-    encoding: str,
+    model: ChainModel, path: str, as_json: bool, strict: bool, label_column: str | None, file_format: str, encoding: str
 ) -> None:
     corpus = read_like(model.file_columns(), path, label_column, file_format, encoding)
     result = evaluate(corpus.y, [list(map(str, labels)) for labels in model.predict(corpus.X)], strict=strict)

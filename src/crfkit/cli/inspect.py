@@ -26,18 +26,10 @@ def _facts(model: ChainModel) -> dict[str, Any]:
 def _shown(value: Any) -> str:
     if isinstance(value, list):
         return " ".join(map(str, value))
-    return (
-        f"{value:,.6g}"
-        if isinstance(value, float)
-        else f"{value:,}"
-        if isinstance(value, int)
-        else str(value)
-    )
+    return f"{value:,.6g}" if isinstance(value, float) else f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def run_inspection(
-    model: ChainModel, top: int, label_name: str | None, only_template: bool, as_json: bool
-) -> None:
+def run_inspection(model: ChainModel, top: int, label_name: str | None, only_template: bool, as_json: bool) -> None:
     if only_template:
         if not model.encoder.template:
             raise ValueError("this model has no template: it was trained on dicts or arrays")
@@ -54,9 +46,7 @@ def run_inspection(
     }
     if as_json:
         listed = {
-            name: [
-                {**dict(zip(headings, key, strict=True)), "weight": weight} for key, weight in weights.items()
-            ]
+            name: [{**dict(zip(headings, key, strict=True)), "weight": weight} for key, weight in weights.items()]
             for name, (headings, weights) in tables.items()
         }
         print(json.dumps(_facts(model) | listed, indent=2))
@@ -68,10 +58,7 @@ def run_inspection(
     for name, (headings, weights) in tables.items():
         if weights:
             rows = [
-                (
-                    *(("(start)", "(end)")[k] if part is None else part for k, part in enumerate(key)),
-                    f"{weight:+.3f}",
-                )
+                (*(("(start)", "(end)")[k] if part is None else part for k, part in enumerate(key)), f"{weight:+.3f}")
                 for key, weight in weights.items()
             ]
             out.print(f"\nStrongest {name.replace('_', ' ')}", style="bold")

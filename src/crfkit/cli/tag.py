@@ -61,12 +61,8 @@ def run_tagging(model: ChainModel, path: str, replace: bool, file_format: str, e
                 selection = trained_on.adapted_to(sequences[0].dialect, source)
                 if replace and selection.label is None:
                     raise DataError(f"{source} has no label column for --replace to write into")
-            labels = iter(
-                model.predict([selection.tokens(block) for block in sequences]) if selection else ()
-            )
+            labels = iter(model.predict([selection.tokens(block) for block in sequences]) if selection else ())
             into = selection.label if selection and replace else None
-            text = "".join(
-                [with_labels(block, next(labels) if block.fields else [], into) for block in group]
-            )
+            text = "".join([with_labels(block, next(labels) if block.fields else [], into) for block in group])
             sys.stdout.write(printable(text) if sys.stdout.isatty() else text)
             sys.stdout.flush()

@@ -38,14 +38,8 @@ class Recipe:
             say(message)
 
     def fit(self, data: TrainingData, interrupted: Event | None = None) -> Fit:
-        progress = (
-            nullcontext(lambda record: None) if self.quiet else training_progress(self.settings.max_iter)
-        )
-        with (
-            Threads(self.n_jobs) as threads,
-            progress as show,
-            _noting_interrupts(interrupted) as start_noting,
-        ):
+        progress = nullcontext(lambda record: None) if self.quiet else training_progress(self.settings.max_iter)
+        with Threads(self.n_jobs) as threads, progress as show, _noting_interrupts(interrupted) as start_noting:
 
             def watch(record: Record) -> str | None:
                 start_noting()
@@ -104,15 +98,11 @@ def _cross_validate(data: TrainingData, recipe: Recipe, n_folds: int) -> None:
         recipe.tell(f"Fold {number} of {n_folds}: {results[-1].headline:.2%}")
     scores = {"accuracy": [result.accuracy for result in results]}
     if any(result.has_spans for result in results):
-        scores["span F1"] = [
-            result.total.f1 for result in results if result.has_spans and result.total.support
-        ]
+        scores["span F1"] = [result.total.f1 for result in results if result.has_spans and result.total.support]
     print(f"Cross-validation over {n_folds} folds of whole {unit}: mean ± standard deviation")
     for name, values in scores.items():
         if len(values) > 1:
-            print(
-                f"{name:<9} {mean(values):.2%} ± {stdev(values):.2%}  (from {min(values):.2%} to {max(values):.2%})"
-            )
+            print(f"{name:<9} {mean(values):.2%} ± {stdev(values):.2%}  (from {min(values):.2%} to {max(values):.2%})")
 
 
 def run_training(source: Source, recipe: Recipe, output: str | None, n_folds: int | None) -> None:

@@ -33,31 +33,23 @@ class TrainingData:
     def describe(self) -> str:
         corpus, selection, template = self.corpus, self.corpus.selection, self.encoder.template
         assert template and selection.label is not None
-        inputs = (
-            ", ".join(selection.name(selection.inputs[column]) for column in template.columns) or "no column"
-        )
+        inputs = ", ".join(selection.name(selection.inputs[column]) for column in template.columns) or "no column"
         return (
             f"Read {len(corpus.X):,} sequences, {sum(map(len, corpus.X)):,} tokens. "
             f"Labels: {selection.name(selection.label)}. Features: {template.source}, on {inputs}."
         )
 
 
-def read_like(
-    trained_on: Selection, path: str, label_column: str | None, file_format: str, encoding: str
-) -> Corpus:
+def read_like(trained_on: Selection, path: str, label_column: str | None, file_format: str, encoding: str) -> Corpus:
     """A labelled file, with the inputs of an earlier one."""
     return read_selected(
-        path,
-        lambda dialect, source: trained_on.labelled_in(dialect, source, label_column),
-        file_format,
-        encoding,
+        path, lambda dialect, source: trained_on.labelled_in(dialect, source, label_column), file_format, encoding
     )
 
 
 def _repeats_labels(corpus: Corpus, column: int) -> bool:
     return all(
-        list(map(itemgetter(column), tokens)) == labels
-        for tokens, labels in zip(corpus.X, corpus.y, strict=True)
+        list(map(itemgetter(column), tokens)) == labels for tokens, labels in zip(corpus.X, corpus.y, strict=True)
     )
 
 
@@ -67,9 +59,7 @@ def _check_reach(template: Template, selection: Selection, source: str) -> None:
     if beyond:
         column = selection.label if selection.label in beyond else beyond[0]
         assert column is not None
-        inputs = ", ".join(
-            f"{number} is {selection.name(index)}" for number, index in enumerate(selection.inputs)
-        )
+        inputs = ", ".join(f"{number} is {selection.name(index)}" for number, index in enumerate(selection.inputs))
         fault = "the label column" if column == selection.label else "not an input"
         raise DataError(
             f"{template.first_reading(column)} reads column {column}, which is {fault} of {source}. "
@@ -81,11 +71,7 @@ def read_training_data(source: Source) -> TrainingData:
     template = source.template and Template.read(source.template, encoding=source.encoding)
     columns = source.columns.split(",") if source.columns else None
     corpus = read_corpus(
-        source.data,
-        label_column=source.label_column,
-        columns=columns,
-        format=source.format,
-        encoding=source.encoding,
+        source.data, label_column=source.label_column, columns=columns, format=source.format, encoding=source.encoding
     )
     n_inputs = len(corpus.selection.inputs)
     if template:
@@ -94,10 +80,6 @@ def read_training_data(source: Source) -> TrainingData:
     else:
         # A file that has been through a tagger, or a spreadsheet, may hold its labels twice.
         extras = [column for column in range(1, n_inputs) if not _repeats_labels(corpus, column)]
-        encoder = Encoder(
-            "tokens", n_inputs, template=default_template([0, *extras]), template_is_builtin=True
-        )
-    dev = (
-        read_like(corpus.selection, source.dev, None, source.format, source.encoding) if source.dev else None
-    )
+        encoder = Encoder("tokens", n_inputs, template=default_template([0, *extras]), template_is_builtin=True)
+    dev = read_like(corpus.selection, source.dev, None, source.format, source.encoding) if source.dev else None
     return TrainingData(corpus, dev, encoder)

@@ -39,8 +39,6 @@ def tagged_text(pieces: Iterable[tuple[str, str | None]], types: Sequence[str]) 
         else:
             colour = _COLOURS[types.index(kind) % len(_COLOURS)]
             parts.append(
-                Text.assemble(
-                    (f"[{printable(text)}", f"bold {colour}"), (f" {printable(kind)}]", f"dim {colour}")
-                )
+                Text.assemble((f"[{printable(text)}", f"bold {colour}"), (f" {printable(kind)}]", f"dim {colour}"))
             )
     return Text(" ").join(parts)

@@ -141,11 +141,7 @@ class ChainCRF(BaseEstimator):
             fit.model.span_scheme,
             fit.n_stray_spans,
         )
-        self.loss_, self.history_, self.stop_reason_ = (
-            fit.outcome.loss,
-            fit.outcome.history,
-            fit.outcome.stop_reason,
-        )
+        self.loss_, self.history_, self.stop_reason_ = (fit.outcome.loss, fit.outcome.history, fit.outcome.stop_reason)
         self.n_iter_ = len(self.history_)
         return self
 

@@ -29,9 +29,7 @@ def encode_arrays(chunk: Chunk, n_columns: int, names: tuple[str, ...] | None) -
     """An attribute is named after its column: by `names`, or else by its number. Zeros are left out."""
     matrices = [
         _checked(sequence, number, n_columns, names)
-        for sequence, number, length in zip(
-            chunk.sequences, chunk.numbers, np.diff(chunk.offsets), strict=True
-        )
+        for sequence, number, length in zip(chunk.sequences, chunk.numbers, np.diff(chunk.offsets), strict=True)
         if length
     ]
     if all(isinstance(matrix, np.ndarray) for matrix in matrices):
@@ -42,9 +40,7 @@ def encode_arrays(chunk: Chunk, n_columns: int, names: tuple[str, ...] | None) -
     else:
         from scipy import sparse
 
-        stacked = sparse.vstack(
-            [sparse.csr_array(m) if isinstance(m, np.ndarray) else m for m in matrices], "csr"
-        )
+        stacked = sparse.vstack([sparse.csr_array(m) if isinstance(m, np.ndarray) else m for m in matrices], "csr")
         stacked.check_format()
         stacked.sum_duplicates()
         stacked.eliminate_zeros()
@@ -61,9 +57,7 @@ def encode_arrays(chunk: Chunk, n_columns: int, names: tuple[str, ...] | None) -
 
     values = values.astype(np.float64, copy=False)
     check_values(values, place)
-    batch = Batch(
-        chunk.offsets, token_offsets, columns.astype(np.int32), None if (values == 1).all() else values
-    )
+    batch = Batch(chunk.offsets, token_offsets, columns.astype(np.int32), None if (values == 1).all() else values)
     return Shard(batch, Names.of(strings))
 
 
@@ -71,9 +65,7 @@ def _checked(sequence: Any, number: int, n_columns: int, names: tuple[str, ...] 
     if not is_array(sequence):
         raise DataTypeError(f"sequence {number} is a {type(sequence).__name__}, where an array is expected")
     if len(sequence.shape) != 2 or sequence.shape[1] != n_columns:
-        raise DataError(
-            f"sequence {number} has the shape {sequence.shape}; (tokens, {n_columns}) is expected"
-        )
+        raise DataError(f"sequence {number} has the shape {sequence.shape}; (tokens, {n_columns}) is expected")
     given = column_names(sequence)
     if names and given and sorted(given) != sorted(names):
         odd = sorted(set(given) ^ set(names))
@@ -82,9 +74,7 @@ def _checked(sequence: Any, number: int, n_columns: int, names: tuple[str, ...] 
     if matrix.dtype.kind == "c":
         raise DataTypeError(f"sequence {number} holds complex numbers")
     if matrix.dtype.kind not in "biuf":
-        matrix = np.column_stack(
-            [_numeric(matrix[:, k], number, given[k] if given else k) for k in range(n_columns)]
-        )
+        matrix = np.column_stack([_numeric(matrix[:, k], number, given[k] if given else k) for k in range(n_columns)])
     return matrix[:, [given.index(name) for name in names]] if names and given and given != names else matrix
 
 

@@ -1,6 +1,6 @@
 """Cuts the user's sequences, which may come from a one-pass generator, into checked chunks."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,7 @@ def as_sequence(sequence: Any, number: int) -> Any:
     return sequence
 
 
-def length_of(sequence: Sized | Any) -> int:
+def length_of(sequence: Any) -> int:
     return len(sequence) if type(sequence) is list else sequence.shape[0]
 
 

@@ -29,7 +29,5 @@ def default_template(columns: Iterable[int]) -> Template:
     for column in others:
         tag = {offset: (f"column{column}[{offset}]", f"%x[{offset},{column}]") for offset in range(-2, 3)}
         rules += [[tag[at + k] for k in range(size)] for size in (1, 2, 3) for at in range(-2, 4 - size)]
-    lines = [
-        f"U:{'/'.join(name for name, _ in rule)}={'/'.join(macro for _, macro in rule)}" for rule in rules
-    ]
+    lines = [f"U:{'/'.join(name for name, _ in rule)}={'/'.join(macro for _, macro in rule)}" for rule in rules]
     return Template("\n".join(["U:bias", *lines, "B"]), source="the built-in features")

@@ -63,9 +63,7 @@ class Encoder:
         """The encoder for data like this sequence, which is not empty."""
         form = _form_of(sequence, template is not None)
         if form != "tokens" and template:
-            raise DataTypeError(
-                f"a template needs raw tokens, but sequence {number} holds {_DESCRIPTIONS[form]}"
-            )
+            raise DataTypeError(f"a template needs raw tokens, but sequence {number} holds {_DESCRIPTIONS[form]}")
         if form == "items":
             return Encoder(form)
         if form == "arrays":
@@ -114,14 +112,8 @@ class Encoder:
     def from_json(data: dict[str, Any]) -> "Encoder":
         form, n_columns, names = data["form"], int(data["n_columns"]), data["column_names"]
         template = data["template"] and Template(**data["template"])
-        if (
-            form not in _DESCRIPTIONS
-            or (form == "tokens") != bool(template)
-            or (names and len(names) != n_columns)
-        ):
+        if form not in _DESCRIPTIONS or (form == "tokens") != bool(template) or (names and len(names) != n_columns):
             raise ValueError("its description of the input is inconsistent")
         if template and template.columns and template.columns[-1] >= n_columns:
             raise ValueError("its template reads a column that the input lacks")
-        return Encoder(
-            form, n_columns, names and tuple(map(str, names)), template, bool(data["template_is_builtin"])
-        )
+        return Encoder(form, n_columns, names and tuple(map(str, names)), template, bool(data["template_is_builtin"]))

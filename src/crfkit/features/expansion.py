@@ -53,9 +53,7 @@ class Expander:
         macros = [macro for rule in template.rules for macro in rule.macros]
         self._template = template
         self._views = list(dict.fromkeys(macro.view for macro in macros))
-        self._functions = {
-            each: template.function_of(each) for view in self._views for each in view.transforms
-        }
+        self._functions = {each: template.function_of(each) for view in self._views for each in view.transforms}
         self._columns = template.columns
         self._view_columns = np.array([self._columns.index(view.column) for view in self._views], np.int64)
         self._reach = max((abs(macro.offset) for macro in macros), default=0)
@@ -108,9 +106,7 @@ class Expander:
         lists = [self._placeholders + self._words_of(view, seen) for view in self._views]
         strings = Vocabulary(sum(map(len, lists)))
         ids = strings.add(Names.of(list(chain.from_iterable(lists))))
-        return _Tokens(
-            places, cells, self._view_columns, offsets_of(list(map(len, lists))), ids, strings.names
-        )
+        return _Tokens(places, cells, self._view_columns, offsets_of(list(map(len, lists))), ids, strings.names)
 
     def _words_of(self, view: View, seen: dict[View, list[str]]) -> list[str]:
         if view not in seen:

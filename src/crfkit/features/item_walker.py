@@ -42,22 +42,14 @@ class Walk(NamedTuple):
 
 def new_walk(n_tokens: int, n_entries: int, n_bytes: int) -> Walk:
     names = Names(np.empty(n_bytes + SLACK, np.uint8), np.empty(n_entries + 1, np.int64))
-    return Walk(
-        names,
-        np.empty(n_entries),
-        np.empty(n_tokens + 1, np.int64),
-        np.empty(3 * _MAX_DEPTH, np.int64),
-        TYPES,
-    )
+    return Walk(names, np.empty(n_entries), np.empty(n_tokens + 1, np.int64), np.empty(3 * _MAX_DEPTH, np.int64), TYPES)
 
 
 def walk_items(sequences: list[Any], n_tokens: int) -> tuple[Names, Array, Array | None] | None:
     """The name of every entry, the tokens' offsets and the values; None if the items are unusual."""
     # Pages that are never written cost nothing, so the first guess is generous.
     room = 64 * n_tokens + 256
-    while (
-        count := walk_sequences(id(sequences), walk := new_walk(n_tokens, room, 32 * room))
-    ) == OUT_OF_ROOM:
+    while (count := walk_sequences(id(sequences), walk := new_walk(n_tokens, room, 32 * room))) == OUT_OF_ROOM:
         room *= 4
     if count == UNUSUAL:
         return None

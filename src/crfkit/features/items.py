@@ -24,9 +24,7 @@ def encode_items(chunk: Chunk) -> Shard:
 
         if walked := walk_items(chunk.sequences, int(chunk.offsets[-1])):
             names, token_offsets, values = walked
-            return Shard(
-                Batch(chunk.offsets, token_offsets, np.arange(names.size, dtype=np.int32), values), names
-            )
+            return Shard(Batch(chunk.offsets, token_offsets, np.arange(names.size, dtype=np.int32), values), names)
     return _encode_any_items(chunk)
 
 
@@ -101,9 +99,7 @@ def _encode_any_items(chunk: Chunk) -> Shard:
     for token, item in enumerate(chain.from_iterable(chunk.sequences)):
         try:
             if isinstance(item, tuple):
-                raise DataTypeError(
-                    "this token is a tuple of columns, but others are dicts or lists of names"
-                )
+                raise DataTypeError("this token is a tuple of columns, but others are dicts or lists of names")
             for name, value in flatten(item):
                 if type(value) is float:
                     names.append(name)
@@ -134,6 +130,4 @@ def _with_vectors(
     token_of = np.concatenate(tokens)
     order = np.argsort(token_of, kind="stable")
     token_offsets = offsets_of(np.bincount(token_of, minlength=batch.n_tokens))
-    return Batch(
-        chunk.offsets, token_offsets, np.concatenate(attributes)[order], np.concatenate(values)[order]
-    )
+    return Batch(chunk.offsets, token_offsets, np.concatenate(attributes)[order], np.concatenate(values)[order])

@@ -87,10 +87,7 @@ class Template:
         return function_of(transform, self.word_lists)
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "text": self.text,
-            "word_lists": {name: sorted(words) for name, words in self.word_lists.items()},
-        }
+        return {"text": self.text, "word_lists": {name: sorted(words) for name, words in self.word_lists.items()}}
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Template) and (self.text, self.word_lists) == (other.text, other.word_lists)
@@ -126,9 +123,7 @@ def _parse_rule(line: str, number: int) -> Rule:
     texts, macros, at = [], [], 0
     while (start := line.find("%", at)) >= 0:
         if not (match := _MACRO.match(line, start)):
-            raise DataError(
-                f"cannot read {line[start:]!r:.40}; a macro looks like %x[-1,0] or %x[0,0|suffix(3)]"
-            )
+            raise DataError(f"cannot read {line[start:]!r:.40}; a macro looks like %x[-1,0] or %x[0,0|suffix(3)]")
         if abs(int(match[1])) > MAX_OFFSET:
             raise DataError(f"the offset {match[1]} is beyond the limit of {MAX_OFFSET}")
         transforms = tuple(_parse_transform(*found.groups()) for found in _TRANSFORM.finditer(match[3]))
@@ -143,7 +138,7 @@ def _parse_transform(name: str, number: str | None, string: str | None) -> Trans
         raise DataError(f"there is no transform {name!r}; choose from {', '.join(ARGUMENTS)}")
     argument, wanted = int(number) if number else string, ARGUMENTS[name]
     if not isinstance(argument, wanted or type(None)) or argument == 0:
-        form = {None: "", int: "(3), with a number from 1 up", str: '("text")'}[wanted]
+        form = "(3), with a number from 1 up" if wanted is int else '("text")' if wanted else ""
         raise DataError(f"write {name} as {name}{form}")
     if name in ("matches", "extract"):
         try:

@@ -30,15 +30,10 @@ def first_twins(batch: Batch, kinds: Array) -> Array:
     """For each attribute, the first of its twins. Only attributes of the same kind, a small integer, are twins."""
     base = int(kinds.max(initial=0)) + 1
     size = base + len(batch.attributes)
-    groups = kinds.astype(np.int32 if size < 2**31 else np.int64)
+    groups: Array = kinds.astype(np.int32 if size < 2**31 else np.int64)
     table = np.zeros(size, groups.dtype)
     _refine(
-        batch.token_offsets,
-        batch.attributes,
-        np.ones(1) if batch.values is None else batch.values,
-        groups,
-        table,
-        base,
+        batch.token_offsets, batch.attributes, np.ones(1) if batch.values is None else batch.values, groups, table, base
     )
     table[groups] = len(groups)
     np.minimum.at(table, groups, np.arange(len(groups), dtype=groups.dtype))

@@ -1,5 +1,6 @@
 """Strings to consecutive ids, without a Python object per string. Matches are exact."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -44,9 +45,7 @@ class Names(NamedTuple):
 
     def strings(self) -> list[str]:
         text, offsets = self.text.tobytes(), self.offsets.tolist()
-        return [
-            text[start:end].decode(errors="replace") for start, end in zip(offsets, offsets[1:], strict=False)
-        ]
+        return [text[start:end].decode(errors="replace") for start, end in itertools.pairwise(offsets)]
 
     def select(self, chosen: Array) -> "Names":
         offsets, text = np.zeros(len(chosen) + 1, np.int64), bytearray()
@@ -148,9 +147,7 @@ class Vocabulary:
         ids, done = np.empty(names.size, np.int32), 0
         while True:
             self._reserve_text(names.offsets[-1] - names.offsets[done])
-            done, self.size = match_names(
-                names, done, names.size, self.store, self.slots, self.size, self._room, ids
-            )
+            done, self.size = match_names(names, done, names.size, self.store, self.slots, self.size, self._room, ids)
             if done == names.size:
                 return ids
             old = self.names

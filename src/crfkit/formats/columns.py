@@ -71,11 +71,7 @@ def _is_document_mark(line: str) -> bool:
 
 def _looks_like_conllu(line: str) -> bool:
     fields = line.strip().split("\t")
-    return (
-        len(fields) == 10
-        and bool(_CONLLU_ID.fullmatch(fields[0]))
-        and (fields[6] == "_" or fields[6].isdecimal())
-    )
+    return len(fields) == 10 and bool(_CONLLU_ID.fullmatch(fields[0])) and (fields[6] == "_" or fields[6].isdecimal())
 
 
 def _sniff(lines: list[str], is_conllu: bool | None) -> Dialect:
@@ -91,11 +87,7 @@ def _sniff(lines: list[str], is_conllu: bool | None) -> Dialect:
             False, on_blanks.most_common(1)[0][0], all(has_tabs) and not any(" " in x.strip() for x in lines)
         )
     # A run of tabs may line fields up, or enclose an empty one. The reading with fewer widths wins.
-    rows = [
-        _split_on_tabs(line.strip(" ").rstrip("\t"))
-        for line, tabs in zip(lines, has_tabs, strict=True)
-        if tabs
-    ]
+    rows = [_split_on_tabs(line.strip(" ").rstrip("\t")) for line, tabs in zip(lines, has_tabs, strict=True) if tabs]
     readings = Counter(sum(map(bool, row)) for row in rows), Counter(map(len, rows))
     return Dialect(False, min(readings, key=len).most_common(1)[0][0], True)
 
@@ -107,9 +99,7 @@ def _fields_of(line: str, dialect: Dialect) -> list[str]:
     fields = _split_on_tabs(line)
     filled = [field for field in fields if field.strip(" ")]
     trimmed = fields[: dialect.width] if not "".join(fields[dialect.width :]).strip(" ") else fields
-    return next(
-        (row for row in (filled, trimmed, _split_on_blanks(line)) if len(row) == dialect.width), filled
-    )
+    return next((row for row in (filled, trimmed, _split_on_blanks(line)) if len(row) == dialect.width), filled)
 
 
 def _is_comment(line: str, fields: list[str], dialect: Dialect, is_leading: bool) -> bool:
@@ -127,13 +117,7 @@ def _regular_fields(lines: list[str], dialect: Dialect) -> list[str] | None:
     """The fields of lines that need no care, which is most lines: whole-string methods are far quicker."""
     separator, other = ("\t", " ") if "\t" in lines[0] else (" ", "\t")
     text = separator.join(lines)
-    if (
-        dialect.is_conllu
-        or other in text
-        or _DOCUMENT_MARK in text
-        or lines[0][:1] == "#"
-        or "\ufeff" in text
-    ):
+    if dialect.is_conllu or other in text or _DOCUMENT_MARK in text or lines[0][:1] == "#" or "\ufeff" in text:
         return None
     fields = text.split(separator)
     is_regular = set(map(str.count, lines, repeat(separator))) == {dialect.width - 1} and all(fields)
@@ -151,13 +135,7 @@ def _parse(first_line: int, lines: list[str], dialect: Dialect, source: str) -> 
         if _is_document_mark(line):
             if token_lines:
                 yield Block(
-                    dialect,
-                    first_line + start,
-                    lines[start:index],
-                    token_lines,
-                    fields,
-                    starts_document,
-                    False,
+                    dialect, first_line + start, lines[start:index], token_lines, fields, starts_document, False
                 )
                 start, token_lines, fields = index, [], []
             starts_document = True
@@ -171,9 +149,7 @@ def _parse(first_line: int, lines: list[str], dialect: Dialect, source: str) -> 
                 f"{dialect.width}: {line!r:.60}"
             )
         elif dialect.is_conllu and not _CONLLU_ID.fullmatch(row[0]):
-            raise DataError(
-                f"{source}, line {first_line + index}: {row[0]!r:.40} is not a CoNLL-U word number"
-            )
+            raise DataError(f"{source}, line {first_line + index}: {row[0]!r:.40} is not a CoNLL-U word number")
         elif not dialect.is_conllu or row[0].isdecimal():  # not a multiword range or an empty node
             token_lines.append(index - start)
             fields += row
@@ -192,9 +168,7 @@ def read_blocks(
         if len(sample) >= lookahead:
             break
     if any("\0" in line for line in sample):
-        raise DataError(
-            f"{source} holds NUL characters: it is not text, or needs --encoding (such as utf-16)"
-        )
+        raise DataError(f"{source} holds NUL characters: it is not text, or needs --encoding (such as utf-16)")
     if not sample:
         every_line = (line for _, run in head for line in run)
         sample = [line for line in every_line if not _is_document_mark(line) and not line.startswith("# ")]

@@ -33,9 +33,7 @@ class Corpus:
     def subset(self, numbers: Sequence[int]) -> "Corpus":
         """The sequences with these numbers, which rise."""
         starts = sorted({bisect_left(numbers, start) for start in self.document_starts} - {len(numbers)})
-        return Corpus(
-            [self.X[k] for k in numbers], [self.y[k] for k in numbers if self.y], starts, self.selection
-        )
+        return Corpus([self.X[k] for k in numbers], [self.y[k] for k in numbers if self.y], starts, self.selection)
 
     def __repr__(self) -> str:
         return f"<Corpus: {len(self.X):,} sequences, {sum(map(len, self.X)):,} tokens>"
@@ -62,16 +60,11 @@ def read_corpus(
     and FORM. A token is a string if there is one input column, and otherwise a tuple.
     """
     return read_selected(
-        path,
-        lambda dialect, source: select(dialect, source, label_column, columns, labelled),
-        format,
-        encoding,
+        path, lambda dialect, source: select(dialect, source, label_column, columns, labelled), format, encoding
     )
 
 
-def read_selected(
-    path: FilePath, choose: Callable[[Dialect, str], Selection], format: str, encoding: str
-) -> Corpus:
+def read_selected(path: FilePath, choose: Callable[[Dialect, str], Selection], format: str, encoding: str) -> Corpus:
     with open_text(path, encoding) as file:
         return _collect(read_blocks(file, display_name(path), is_conllu(format)), choose, display_name(path))
 

@@ -23,9 +23,7 @@ class ModelParts(NamedTuple):
 def _checksum(header: str, arrays: dict[str, NDArray[Any]]) -> int:
     checksum = zlib.crc32(header.encode())
     for name in sorted(arrays):
-        checksum = zlib.crc32(
-            arrays[name].tobytes(), zlib.crc32(f"{name} {arrays[name].dtype}".encode(), checksum)
-        )
+        checksum = zlib.crc32(arrays[name].tobytes(), zlib.crc32(f"{name} {arrays[name].dtype}".encode(), checksum))
     return checksum
 
 
@@ -51,9 +49,7 @@ def read_model_file(path: FilePath) -> ModelParts:
     except (SafetensorError, OSError, KeyError, TypeError, ValueError, AttributeError, RecursionError):
         raise ModelFileError(f"{name} is not a crfkit model, or is truncated") from None
     if is_later:
-        raise ModelFileError(
-            f"{name} has format version {header['format_version']}; upgrade crfkit to read it"
-        )
+        raise ModelFileError(f"{name} has format version {header['format_version']}; upgrade crfkit to read it")
     if arrays.pop("checksum", np.zeros(0)).tolist() != [_checksum(text, arrays)]:
         raise ModelFileError(f"{name} is damaged: its checksum does not match")
     return ModelParts(header, arrays)

@@ -20,9 +20,7 @@ class Selection(NamedTuple):
         found = Selection(
             bool(data["is_conllu"]), int(data["width"]), tuple(map(int, data["inputs"])), int(data["label"])
         )
-        if len(found.inputs) != n_inputs or not all(
-            0 <= k < found.width for k in (*found.inputs, found.label or 0)
-        ):
+        if len(found.inputs) != n_inputs or not all(0 <= k < found.width for k in (*found.inputs, found.label or 0)):
             raise ValueError("its file's columns do not fit its input")
         return found
 
@@ -46,27 +44,21 @@ class Selection(NamedTuple):
                 return Selection(False, dialect.width, tuple(k - (k > self.label) for k in self.inputs), None)
             if dialect.width in (n_inputs, n_inputs + 1):
                 return Selection(
-                    False,
-                    dialect.width,
-                    tuple(range(n_inputs)),
-                    n_inputs if dialect.width > n_inputs else None,
+                    False, dialect.width, tuple(range(n_inputs)), n_inputs if dialect.width > n_inputs else None
                 )
         trained_on = "CoNLL-U" if self.is_conllu else f"{self.width} columns"
         raise DataError(
-            f"{source} has {dialect.width} column(s), but the model was trained on {trained_on}, and reads {n_inputs} of them"
+            f"{source} has {dialect.width} column(s), but the model was trained on {trained_on}, "
+            f"and reads {n_inputs} of them"
         )
 
     def labelled_in(self, dialect: Dialect, source: str, label_column: Column | None = None) -> "Selection":
         """Like `adapted_to`, for a file that must have labels."""
         if label_column is not None:
-            return select(
-                dialect, source, label_column, self.inputs if dialect.is_conllu == self.is_conllu else None
-            )
+            return select(dialect, source, label_column, self.inputs if dialect.is_conllu == self.is_conllu else None)
         adapted = self.adapted_to(dialect, source)
         if adapted.label is None:
-            raise DataError(
-                f"{source} has no label column: its {dialect.width} column(s) are all inputs of the model"
-            )
+            raise DataError(f"{source} has no label column: its {dialect.width} column(s) are all inputs of the model")
         return adapted
 
 
@@ -91,9 +83,7 @@ def select(
     label = None
     if labelled:
         if dialect.width < 2:
-            raise DataError(
-                f"{source} has one column; it needs a token and a label, with tabs or spaces between"
-            )
+            raise DataError(f"{source} has one column; it needs a token and a label, with tabs or spaces between")
         default = "UPOS" if dialect.is_conllu else -1
         label = column_index(default if label_column is None else label_column, dialect, source)
     if columns:
@@ -105,7 +95,5 @@ def select(
         inputs = tuple(range(1, dialect.width) if label == 0 else range(label or dialect.width))
     selection = Selection(dialect.is_conllu, dialect.width, inputs, label)
     if label is not None and label in inputs:
-        raise DataError(
-            f"{source}: {selection.name(label)} is the label column, so it cannot also be an input"
-        )
+        raise DataError(f"{source}: {selection.name(label)} is the label column, so it cannot also be an input")
     return selection

@@ -45,9 +45,7 @@ def forward_backward(lattice: Lattice, edges: EdgeScores, weights: Array, first:
 
 
 @kernel
-def _times(
-    row: Array, start: int, matrices: Array, column: int, count: int, stride: int, lanes: Lanes
-) -> Any:
+def _times(row: Array, start: int, matrices: Array, column: int, count: int, stride: int, lanes: Lanes) -> Any:
     """One vector of row @ matrix. `count` is even, so that two chains of additions can overlap."""
     even = odd = splat(matrices, 0, lanes)
     for i in range(0, count, 2):
@@ -140,12 +138,7 @@ def _log_times(lattice: Lattice, row: Array, start: int, target: Array, to: int)
 def _log_pass(lattice: Lattice, edges: EdgeScores, weights: Array, first: int, length: int) -> float:
     """Leaves log a in `forward` and log b in `backward`, each row centred."""
     stride, lanes = lattice.stride, lattice.lanes
-    scores, forward, backward, marginals = (
-        lattice.scores,
-        lattice.forward,
-        lattice.backward,
-        lattice.marginals,
-    )
+    scores, forward, backward, marginals = (lattice.scores, lattice.forward, lattice.backward, lattice.marginals)
     last = (length - 1) * stride
     for k in range(stride):
         forward[k] = backward[last + k] = 0

@@ -62,9 +62,7 @@ def new_lattice(n_labels: int, stride: int, lanes: Lanes, dtype: Any, max_length
     matrices[: FACTORS * stride * stride] = -np.inf
     floor = 1e-24 if memory.itemsize == 4 else 1e-250
     scales = np.empty(max_length, dtype)
-    return Lattice(
-        n_labels, stride, lanes, floor, scores, forward, backward, marginals, scales, matrices, np.zeros(2)
-    )
+    return Lattice(n_labels, stride, lanes, floor, scores, forward, backward, marginals, scales, matrices, np.zeros(2))
 
 
 @kernel
@@ -95,9 +93,7 @@ def exponentiate(array: Array, start: int, count: int, to: int, lanes: Lanes) ->
 
 
 @kernel
-def max_plus(
-    row: Array, start: int, matrices: Array, column: int, count: int, stride: int, lanes: Lanes
-) -> Any:
+def max_plus(row: Array, start: int, matrices: Array, column: int, count: int, stride: int, lanes: Lanes) -> Any:
     """One vector of max_i (row[i] + matrix[i, :]). `count` is even, so that two chains can overlap."""
     even = odd = splat(matrices, -math.inf, lanes)
     for i in range(0, count, 2):
@@ -117,9 +113,7 @@ def prepare_transitions(lattice: Lattice, with_factors: bool) -> None:
     for start in range(SCORES, (FACTORS if with_factors else SCORES) * area + 1, FACTORS * area):
         for i in range(lattice.n_labels):
             for j in range(lattice.n_labels):
-                matrices[np.uint64(start + area + j * stride + i)] = matrices[
-                    np.uint64(start + i * stride + j)
-                ]
+                matrices[np.uint64(start + area + j * stride + i)] = matrices[np.uint64(start + i * stride + j)]
 
 
 @kernel

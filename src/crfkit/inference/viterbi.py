@@ -2,16 +2,7 @@
 
 import math
 
-from crfkit.inference.lattice import (
-    LOCAL,
-    SCORES,
-    TRANSPOSED,
-    EdgeScores,
-    Lattice,
-    centre,
-    local_transitions,
-    max_plus,
-)
+from crfkit.inference.lattice import LOCAL, SCORES, TRANSPOSED, EdgeScores, Lattice, centre, local_transitions, max_plus
 from crfkit.runtime.jit import Array, kernel
 from crfkit.runtime.simd import find, largest, load, store, width
 
@@ -20,9 +11,7 @@ _RECENTRE = 16
 
 
 @kernel
-def viterbi(
-    lattice: Lattice, edges: EdgeScores, weights: Array, first: int, length: int, labels: Array
-) -> None:
+def viterbi(lattice: Lattice, edges: EdgeScores, weights: Array, first: int, length: int, labels: Array) -> None:
     """Write the best labels from labels[first]. Ties go to the lowest label.
 
     best[t] = max_i (best[t-1][i] + T[i]) + scores[t]. No back pointers are kept: finding the one
@@ -76,9 +65,7 @@ def edge_cell(edges: EdgeScores, table: int, previous: int, current: int) -> int
 
 
 @kernel
-def path_score(
-    lattice: Lattice, edges: EdgeScores, weights: Array, first: int, length: int, labels: Array
-) -> float:
+def path_score(lattice: Lattice, edges: EdgeScores, weights: Array, first: int, length: int, labels: Array) -> float:
     score = 0.0
     for t in range(length):
         current = labels[first + t]

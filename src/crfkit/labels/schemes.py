@@ -46,18 +46,14 @@ def detect_scheme(tags: TagSet, ids: NDArray[Any], offsets: NDArray[Any]) -> str
         return None  # IOE, which marks ends only
     # Without O or S, some lengths have no valid labelling in IOBES.
     can_close = roles & {END, SINGLE} and roles & {OUTSIDE, SINGLE}
-    found = {
-        scheme: strays(scheme, tags, ids, offsets) for scheme in SCHEMES if scheme != "IOBES" or can_close
-    }
+    found = {scheme: strays(scheme, tags, ids, offsets) for scheme in SCHEMES if scheme != "IOBES" or can_close}
     if BEGIN in roles:
         del found["IO"]
     best = min(found, key=lambda scheme: found[scheme].sum())
     return best if len(found[best]) and found[best].mean() <= 0.5 else None
 
 
-def mend(
-    scheme: str, tags: TagSet, ids: NDArray[Any], offsets: NDArray[Any]
-) -> tuple[list[str], NDArray[Any]]:
+def mend(scheme: str, tags: TagSet, ids: NDArray[Any], offsets: NDArray[Any]) -> tuple[list[str], NDArray[Any]]:
     """Respell stray spans. Returns the labels, with any new ones last, and the new ids."""
     tokens, proper, _ = _misspelt(scheme, tags, ids, offsets)
     letters = dict(zip((BEGIN, INSIDE, END, SINGLE), "BIES", strict=True))

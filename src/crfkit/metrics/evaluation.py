@@ -62,9 +62,7 @@ class Evaluation:
         }
 
 
-def evaluate(
-    y_true: Iterable[Sequence[Any]], y_pred: Iterable[Sequence[Any]], *, strict: bool = False
-) -> Evaluation:
+def evaluate(y_true: Iterable[Sequence[Any]], y_pred: Iterable[Sequence[Any]], *, strict: bool = False) -> Evaluation:
     """Spans are read as conlleval reads them. With `strict`, those that break the reference's scheme do not count."""
     reference, predicted = list(y_true), list(y_pred)
     if len(reference) != len(predicted):
@@ -73,9 +71,7 @@ def evaluate(
         if any(isinstance(labels, str) or not hasattr(labels, "__len__") for labels in pair):
             raise DataError(f"sequence {number} is not a list of labels; a level of nesting may be missing")
         if len(pair[0]) != len(pair[1]):
-            raise DataError(
-                f"sequence {number} has {len(pair[0])} reference labels but {len(pair[1])} predicted"
-            )
+            raise DataError(f"sequence {number} has {len(pair[0])} reference labels but {len(pair[1])} predicted")
     numbers: dict[Any, int] = {}
     true_ids, ids = (
         np.array([numbers.setdefault(label, len(numbers)) for labels in side for label in labels], np.int64)
@@ -87,11 +83,7 @@ def evaluate(
 
 
 def evaluate_ids(
-    labels: Sequence[Any],
-    reference: NDArray[Any],
-    predicted: NDArray[Any],
-    offsets: NDArray[Any],
-    strict: bool = False,
+    labels: Sequence[Any], reference: NDArray[Any], predicted: NDArray[Any], offsets: NDArray[Any], strict: bool = False
 ) -> Evaluation:
     agree, tags = reference == predicted, parse_tags(labels)
     if tags:
@@ -99,19 +91,13 @@ def evaluate_ids(
         wanted, found = (_spans(tags, ids, offsets, scheme) for ids in (reference, predicted))
         _, i, j = np.intersect1d(wanted.starts, found.starts, assume_unique=True, return_indices=True)
         same = (wanted.ends[i] == found.ends[j]) & (wanted.types[i] == found.types[j])
-        names, groups = (
-            [name or "_" for name in tags.type_names],
-            (wanted.types[i][same], found.types, wanted.types),
-        )
+        names, groups = ([name or "_" for name in tags.type_names], (wanted.types[i][same], found.types, wanted.types))
     else:
         names, groups = list(labels), (reference[agree], predicted, reference)
     counts = zip(*(np.bincount(group, minlength=len(names)).tolist() for group in groups), strict=True)
     rows = sorted(zip(names, counts, strict=True), key=lambda row: (isinstance(row[0], str), row[0]))
     return Evaluation(
-        len(agree),
-        float(agree.mean()),
-        tags is not None,
-        {name: Counts(*row) for name, row in rows if any(row)},
+        len(agree), float(agree.mean()), tags is not None, {name: Counts(*row) for name, row in rows if any(row)}
     )
 
 

@@ -19,7 +19,5 @@ def make_folds(
     by_document = len(document_starts) >= n_folds
     sizes = np.diff([*(document_starts if by_document else range(n_sequences)), n_sequences])
     fold_of = np.repeat(np.random.default_rng(seed).permutation(len(sizes)) % n_folds, sizes)
-    folds = [
-        (np.flatnonzero(fold_of != k).tolist(), np.flatnonzero(fold_of == k).tolist()) for k in range(n_folds)
-    ]
+    folds = [(np.flatnonzero(fold_of != k).tolist(), np.flatnonzero(fold_of == k).tolist()) for k in range(n_folds)]
     return folds, "documents" if by_document else "sequences"

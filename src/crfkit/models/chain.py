@@ -70,8 +70,7 @@ class ChainModel:
     def log_partition(self, X: Any) -> list[float]:
         """For each sequence, the log of the sum of exp(score) over its allowed labellings."""
         return self._ask(
-            lambda chain, _: queries.log_partitions(chain, self.padded_weights).tolist(),
-            numbered_sequences(X),
+            lambda chain, _: queries.log_partitions(chain, self.padded_weights).tolist(), numbered_sequences(X)
         )
 
     def log_probability(self, X: Any, y: Any) -> list[float]:
@@ -96,9 +95,7 @@ class ChainModel:
     def score(self, X: Any, y: Any) -> float:
         """Token accuracy."""
         checked = list(labelled_sequences(X, y))
-        return evaluate(
-            [labels for _, _, labels in checked], self.predict(tokens for _, tokens, _ in checked)
-        ).accuracy
+        return evaluate([labels for _, _, labels in checked], self.predict(tokens for _, tokens, _ in checked)).accuracy
 
     @cached_property
     def state_features_(self) -> dict[tuple[str, Label], float]:
@@ -119,9 +116,7 @@ class ChainModel:
         """The columns of the file that it was trained on. Trained from Python, it takes the label to come last."""
         n = self.encoder.n_columns
         if self.encoder.form != "tokens":
-            raise DataError(
-                "this model was trained on dicts or arrays, so it cannot read a file of raw tokens"
-            )
+            raise DataError("this model was trained on dicts or arrays, so it cannot read a file of raw tokens")
         return (
             Selection.from_json(self.info["file"], n)
             if "file" in self.info
@@ -154,9 +149,7 @@ class ChainModel:
         shard = self.encoder.encode(chunk)
         return self.layout.bind(shard.batch.renumbered(self.vocabulary.find(shard.names)), np.float64)
 
-    def _ask(
-        self, answer: Callable[[Chain, Chunk], list[R]], sequences: Iterable[tuple[int, Any]]
-    ) -> list[R]:
+    def _ask(self, answer: Callable[[Chain, Chunk], list[R]], sequences: Iterable[tuple[int, Any]]) -> list[R]:
         with Threads(self.n_jobs) as threads:
             parts = threads.stream(lambda chunk: answer(self.bind(chunk), chunk), chunks_of(sequences))
             return [each for part in parts for each in part]

@@ -56,9 +56,7 @@ def _precision(dataset: Dataset, settings: Settings) -> Any:
     return np.float64 if large or (settings.tol is not None and settings.tol < 1e-6) else np.float32
 
 
-def _validator(
-    dataset: Dataset, design: ChainDesign, X: Any, y: Any, threads: Threads
-) -> Callable[[Array], float]:
+def _validator(dataset: Dataset, design: ChainDesign, X: Any, y: Any, threads: Threads) -> Callable[[Array], float]:
     try:
         dev = encode_dataset(X, y, threads, encoder=dataset.encoder)
     except DataError as error:
@@ -79,9 +77,7 @@ def _carried_over(old: ChainModel, dataset: Dataset, layout: ChainLayout) -> Arr
     """The old model's weights in the new layout; those that it lacks are 0."""
     n, old_n = layout.n_labels, len(old.labels)
     attributes, labels = old.vocabulary.find(dataset.vocabulary.names), _numbers(dataset.labels, old.labels)
-    pairs = np.where((labels[:, None] < 0) | (labels < 0), -1, labels[:, None] * old_n + labels).reshape(
-        n * n
-    )
+    pairs = np.where((labels[:, None] < 0) | (labels < 0), -1, labels[:, None] * old_n + labels).reshape(n * n)
     maps = ((attributes, labels), (attributes, pairs), (np.append(labels, [old_n, old_n + 1]), labels))
     parts = []
     for new, was, weights, (rows, states) in zip(
@@ -116,15 +112,13 @@ def fit_chain(
     dataset, scheme, n_strays = _in_span_scheme(dataset) if options.span_constraints else (dataset, None, 0)
     labels = sorted(dataset.labels)
     if len(labels) > MAX_LABELS:
-        raise DataError(
-            f"there are {len(labels):,} different labels; the limit is {MAX_LABELS:,}. Are they labels?"
-        )
+        raise DataError(f"there are {len(labels):,} different labels; the limit is {MAX_LABELS:,}. Are they labels?")
     dataset = _relabelled(dataset, labels, _numbers(dataset.labels, labels)[dataset.label_ids])
     allowed = allowed_links(scheme, labels)
 
     design = design_chain(dataset, options, allowed, _precision(dataset, settings), threads)
     validate = dev and _validator(dataset, design, *dev, threads)
-    initial = start and design.problem_weights(_carried_over(start, dataset, design.layout))
+    initial = design.problem_weights(_carried_over(start, dataset, design.layout)) if start else None
     outcome = train(trainer, design.problem, settings, threads, initial, validate, watch)
 
     training = {
@@ -138,6 +132,4 @@ def fit_chain(
         "stop_reason": outcome.stop_reason,
     }
     parts = without_zeros(design.layout, design.model_weights(outcome.weights), dataset.vocabulary.names)
-    return Fit(
-        ChainModel(tuple(labels), dataset.encoder, *parts, scheme, {"training": training}), outcome, n_strays
-    )
+    return Fit(ChainModel(tuple(labels), dataset.encoder, *parts, scheme, {"training": training}), outcome, n_strays)

@@ -5,15 +5,7 @@ from typing import Any
 import numpy as np
 
 from crfkit.runtime.jit import Array, kernel
-from crfkit.structures.protocol import (
-    Structure,
-    copy_marginals,
-    decode,
-    infer,
-    load_weights,
-    score,
-    score_labelling,
-)
+from crfkit.structures.protocol import Structure, copy_marginals, decode, infer, load_weights, score, score_labelling
 
 
 @kernel
@@ -25,9 +17,7 @@ def _decode_all(structure: Any, work: Any, weights: Array, labels: Array) -> Non
 
 
 @kernel
-def _infer_all(
-    structure: Any, work: Any, weights: Array, labels: Array, marginals: Array, totals: Array
-) -> None:
+def _infer_all(structure: Any, work: Any, weights: Array, labels: Array, marginals: Array, totals: Array) -> None:
     """Per example, `totals` gets log Z and the log probability of `labels`. Empty arrays are passed over."""
     load_weights(structure, work, weights, True)
     for example in range(len(totals)):

@@ -51,10 +51,7 @@ def _require(condition: Any, fault: str) -> None:
 
 def _counts(arrays: dict[str, Array], name: str) -> Array:
     counts = arrays[name]
-    _require(
-        counts.ndim == 1 and counts.dtype.kind == "u" and counts.max(initial=0) < 2**31,
-        f"{name} is malformed",
-    )
+    _require(counts.ndim == 1 and counts.dtype.kind == "u" and counts.max(initial=0) < 2**31, f"{name} is malformed")
     return counts.astype(np.int32)
 
 
@@ -78,8 +75,7 @@ def from_parts(header: dict[str, Any], arrays: dict[str, Array], n_jobs: int | N
     n = len(labels)
     _require(0 < n <= MAX_LABELS, f"it has {n} labels")
     _require(
-        all(isinstance(label, str | int) for label in labels) and len(set(labels)) == n,
-        "its labels are malformed",
+        all(isinstance(label, str | int) for label in labels) and len(set(labels)) == n, "its labels are malformed"
     )
     _require(isinstance(header["info"], dict), "its info is malformed")
 
@@ -87,9 +83,7 @@ def from_parts(header: dict[str, Any], arrays: dict[str, Array], n_jobs: int | N
     _require((allowed[n] & allowed[n + 1] & allowed.diagonal()).any(), "its span scheme allows no labelling")
 
     text, offsets = arrays["name_text"], offsets_of(_counts(arrays, "name_lengths"))
-    _require(
-        text.dtype == np.uint8 and text.shape == (offsets[-1],), "the sizes of its attribute names disagree"
-    )
+    _require(text.dtype == np.uint8 and text.shape == (offsets[-1],), "the sizes of its attribute names disagree")
     names = Names.of_bytes(text.tobytes(), offsets)
     shapes = ((names.size, n), (names.size, n * n), (n + 2, n))
     supports, weights = zip(

@@ -9,16 +9,10 @@ if TYPE_CHECKING:
     from crfkit.models.chain import ChainModel
 
 
-def _chosen(
-    model: "ChainModel", table: int, top: int | None, label: int | None
-) -> Iterator[tuple[Any, int, float]]:
+def _chosen(model: "ChainModel", table: int, top: int | None, label: int | None) -> Iterator[tuple[Any, int, float]]:
     """The row, state and weight of each. The rows of the nodes and the edges are given by name."""
     support, weights = model.layout.tables[table], model.layout.split(model.weights)[table]
-    chosen = (
-        np.arange(support.size)
-        if label is None
-        else np.flatnonzero(support.states % len(model.labels) == label)
-    )
+    chosen = np.arange(support.size) if label is None else np.flatnonzero(support.states % len(model.labels) == label)
     if top is not None:
         chosen = chosen[np.argsort(-np.abs(weights[chosen]), kind="stable")[:top]]
     rows = support.attributes[chosen]
@@ -32,10 +26,7 @@ def node_weights(model: "ChainModel", top: int | None = None, label: int | None 
 
 def edge_weights(model: "ChainModel", top: int | None = None, label: int | None = None) -> dict[Any, float]:
     labels, n = model.labels, len(model.labels)
-    return {
-        (name, labels[pair // n], labels[pair % n]): weight
-        for name, pair, weight in _chosen(model, 1, top, label)
-    }
+    return {(name, labels[pair // n], labels[pair % n]): weight for name, pair, weight in _chosen(model, 1, top, label)}
 
 
 def link_weights(model: "ChainModel", top: int | None = None, label: int | None = None) -> dict[Any, float]:

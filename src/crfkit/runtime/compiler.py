@@ -17,13 +17,7 @@ from numba.core.registry import cpu_target
 from crfkit.runtime import jit, lowering
 
 # Without reference counts, threads that share arrays do not fight over them, and compiling is quicker.
-_OPTIONS = {
-    "_nrt": False,
-    "error_model": "numpy",
-    "fastmath": False,
-    "no_cfunc_wrapper": True,
-    "no_rewrites": True,
-}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True, "no_rewrites": True}
 
 
 def make_dispatcher(body: Callable[..., Any], nogil: bool) -> Any:

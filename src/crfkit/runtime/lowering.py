@@ -58,9 +58,7 @@ class Call:
 
     def pointer(self, position: int, pointee: Any = None) -> Any:
         """The address of array[index], for an array argument that is followed by its index."""
-        array = self.context.make_array(self.types[position])(
-            self.context, self.builder, self.values[position]
-        )
+        array = self.context.make_array(self.types[position])(self.context, self.builder, self.values[position])
         address = self.builder.gep(array.data, [self.cast(position + 1)])
         return address if pointee is None else self.builder.bitcast(address, pointee.as_pointer())
 
@@ -80,9 +78,7 @@ class Call:
 _pending: list[tuple[Any, ...]] = []
 
 
-def lowers(
-    function: Any, result_type: Any, first: Any = types.Any
-) -> Callable[[Callable[[Call], Any]], None]:
+def lowers(function: Any, result_type: Any, first: Any = types.Any) -> Callable[[Callable[[Call], Any]], None]:
     """Make the decorated function, which is given a `Call`, the compiled form of `function`."""
     typer = (lambda *arguments: result_type) if isinstance(result_type, types.Type) else result_type
 
@@ -219,9 +215,7 @@ def _word_at(call: Call) -> Any:
 @lowers(rawbytes.mix, types.int64)
 def _mix(call: Call) -> Any:
     builder = call.builder
-    product = builder.mul(
-        builder.zext(builder.xor(call.cast(0), call.cast(1)), I128), I128(rawbytes.MULTIPLIER)
-    )
+    product = builder.mul(builder.zext(builder.xor(call.cast(0), call.cast(1)), I128), I128(rawbytes.MULTIPLIER))
     folded = builder.trunc(builder.xor(builder.lshr(product, I128(64)), product), I64)
     return builder.and_(folded, I64(2**63 - 1))
 

@@ -1,5 +1,6 @@
 """Arrays laid out for SIMD loads, and the offset arrays that describe ragged data."""
 
+import itertools
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -21,12 +22,8 @@ def aligned_zeros(size: int, dtype: Any) -> Array:
 
 def require_memory(n_bytes: float, purpose: str) -> None:
     """Refuse before allocating: systems that overcommit would kill the process later instead."""
-    if hasattr(os, "sysconf") and n_bytes > (
-        total := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    ):
-        raise MemoryError(
-            f"{purpose} need about {n_bytes / 1e9:,.1f} GB, and this machine has {total / 1e9:,.1f} GB"
-        )
+    if hasattr(os, "sysconf") and n_bytes > (total := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")):
+        raise MemoryError(f"{purpose} need about {n_bytes / 1e9:,.1f} GB, and this machine has {total / 1e9:,.1f} GB")
 
 
 def round_up(count: int, multiple: int) -> int:
@@ -61,4 +58,4 @@ def balanced_ranges(offsets: Array, count: int) -> list[tuple[int, int]]:
     """At most `count` ranges of consecutive runs, with about equally many elements in each."""
     inner = np.searchsorted(offsets, np.linspace(0, offsets[-1], count + 1)[1:-1])
     cuts = sorted({0, *inner.tolist(), len(offsets) - 1})
-    return list(zip(cuts, cuts[1:], strict=False))
+    return list(itertools.pairwise(cuts))

@@ -36,9 +36,7 @@ def _object(call: Call, position: int = 0) -> Any:
 @_compiled_only(types.int64)
 def type_of(call: Call) -> Any:
     """(object): the address of its type."""
-    return call.builder.load(
-        call.builder.inttoptr(call.builder.add(call.cast(0), I64(_TYPE_OFFSET)), I64.as_pointer())
-    )
+    return call.builder.load(call.builder.inttoptr(call.builder.add(call.cast(0), I64(_TYPE_OFFSET)), I64.as_pointer()))
 
 
 @_compiled_only(types.int64)

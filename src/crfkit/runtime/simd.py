@@ -47,7 +47,7 @@ def maximum(left: Vector, right: Vector) -> Vector:
 
 def where_positive(test: Vector, chosen: Vector, otherwise: Vector) -> Vector:
     """`chosen` and `otherwise` may be scalars."""
-    return np.where(test > 0, chosen, otherwise).astype(test.dtype)
+    return np.array(np.where(test > 0, chosen, otherwise), test.dtype)
 
 
 def total(vector: Vector) -> float:

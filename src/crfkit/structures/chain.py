@@ -101,9 +101,7 @@ class ChainLayout:
         """Where each weight lies in the padded vector."""
         _, nodes, end = self._placed
         links = self._link_rows[self.links.attributes] * self.stride + self.links.states
-        return np.concatenate(
-            [nodes, np.arange(end, end + self.edges.size), links], dtype=np.uint32, casting="unsafe"
-        )
+        return np.concatenate([nodes, np.arange(end, end + self.edges.size), links], dtype=np.uint32, casting="unsafe")
 
     def split(self, weights: Array) -> list[Array]:
         """Compact weights as those of the nodes, the edges and the links."""
@@ -128,9 +126,7 @@ class ChainLayout:
     def bind(self, batch: Batch, dtype: Any) -> Chain:
         longest, limit = np.diff(batch.example_offsets).max(initial=0), 2**32 // self.stride - 1
         if longest > limit:
-            raise DataError(
-                f"a sequence has {longest:,} tokens; with {self.n_labels} labels the limit is {limit:,}"
-            )
+            raise DataError(f"a sequence has {longest:,} tokens; with {self.n_labels} labels the limit is {limit:,}")
         tokens = bind_tokens(batch, self.placement, self.stride, self.lanes(dtype), dtype)
         barriers = self._barriers.astype(dtype, copy=False)
         edges = self._bind_edges(batch)
@@ -145,9 +141,7 @@ class ChainLayout:
         offsets, attributes = self.edges.offsets, batch.attributes
         entries = np.flatnonzero(offsets[attributes + 1] > offsets[attributes])
         values = np.ones(len(entries)) if batch.values is None else batch.values[entries]
-        return EdgeScores(
-            entries.searchsorted(batch.token_offsets), attributes[entries], values, *self._edge_tables
-        )
+        return EdgeScores(entries.searchsorted(batch.token_offsets), attributes[entries], values, *self._edge_tables)
 
 
 @kernel
@@ -234,9 +228,7 @@ def _accumulate(
 
 
 @implements(protocol.list_difference, Chain)
-def _list_difference(
-    chain: Chain, example: int, labels: Array, other: Array, indexes: Array, counts: Array
-) -> int:
+def _list_difference(chain: Chain, example: int, labels: Array, other: Array, indexes: Array, counts: Array) -> int:
     first, length = _extent(chain, example)
     stride, edges, size = chain.tokens.stride, chain.edges, 0
     for t in range(length):

@@ -49,9 +49,7 @@ def _roles(dataset: Dataset, edge_features: bool | Sequence[str | int]) -> tuple
     names, encoder = dataset.vocabulary.names, dataset.encoder
     if encoder.template:
         if edge_features:
-            raise ValueError(
-                "edge_features is for dicts and arrays; for raw tokens, write B lines in a template"
-            )
+            raise ValueError("edge_features is for dicts and arrays; for raw tokens, write B lines in a template")
         return ~names.start_with("B"), ~names.start_with("U")
     on_edges = np.full(names.size, edge_features is True)
     for key in () if isinstance(edge_features, bool) else edge_features:
@@ -64,9 +62,7 @@ def _roles(dataset: Dataset, edge_features: bool | Sequence[str | int]) -> tuple
     return np.ones(names.size, bool), on_edges
 
 
-def design_chain(
-    dataset: Dataset, options: ChainOptions, allowed: Array, dtype: Any, threads: Threads
-) -> ChainDesign:
+def design_chain(dataset: Dataset, options: ChainOptions, allowed: Array, dtype: Any, threads: Threads) -> ChainDesign:
     batch, n_labels = dataset.batch, len(dataset.labels)
     labels = dataset.label_ids
     previous = np.roll(labels, 1)
@@ -74,9 +70,7 @@ def design_chain(
     pairs = np.where(previous < 0, -1, previous * n_labels + labels)
 
     counts = np.bincount(batch.attributes, minlength=dataset.vocabulary.size)
-    on_nodes, on_edges = (
-        role & (counts >= options.min_freq) for role in _roles(dataset, options.edge_features)
-    )
+    on_nodes, on_edges = (role & (counts >= options.min_freq) for role in _roles(dataset, options.edge_features))
     twins = first_twins(batch, on_nodes + 2 * on_edges)
     copies = np.bincount(twins, minlength=len(twins))
     on_nodes, on_edges = on_nodes & (copies > 0), on_edges & (copies > 0)
@@ -101,9 +95,7 @@ def design_chain(
         return np.concatenate([np.repeat(part.astype(dtype), table.lengths) for part, table in parts])
 
     squares = (
-        1
-        if batch.values is None
-        else np.bincount(batch.attributes, batch.values**2, len(counts)) / counts.clip(1)
+        1 if batch.values is None else np.bincount(batch.attributes, batch.values**2, len(counts)) / counts.clip(1)
     )
     link_counts = np.append(np.bincount(labels, minlength=n_labels), [batch.n_examples] * 2)
     problem = Problem(
@@ -111,9 +103,7 @@ def design_chain(
         labels=labels,
         example_weights=np.ones(batch.n_examples) if batch.example_weights is None else batch.example_weights,
         slots=merged.slots,
-        scales=per_weight(
-            _scale(counts * copies) * np.sqrt(copies / np.maximum(squares, 1)), _scale(link_counts)
-        ),
+        scales=per_weight(_scale(counts * copies) * np.sqrt(copies / np.maximum(squares, 1)), _scale(link_counts)),
         copies=per_weight(copies, np.ones(n_labels + 2)),
         size=merged.size,
         dtype=dtype,

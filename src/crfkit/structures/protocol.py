@@ -90,9 +90,7 @@ def accumulate(
 
 
 @step
-def list_difference(
-    structure: Any, example: int, labels: Array, other: Array, indexes: Array, counts: Array
-) -> int:
+def list_difference(structure: Any, example: int, labels: Array, other: Array, indexes: Array, counts: Array) -> int:
     """List the feature counts of `labels` less those of `other`, and return the list's length.
 
     An index may recur, and may be that of a weight that does not exist.

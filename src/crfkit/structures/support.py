@@ -80,8 +80,7 @@ def observed_support(
         return np.unique(keys[states >= 0] if states.min(initial=0) < 0 else keys, return_counts=True)
 
     keys, counts = map(
-        np.concatenate,
-        zip(*threads.stream(count_pairs, range(0, batch.n_tokens, _TOKENS_AT_ONCE)), strict=True),
+        np.concatenate, zip(*threads.stream(count_pairs, range(0, batch.n_tokens, _TOKENS_AT_ONCE)), strict=True)
     )
     if min_count > 1:
         pairs, inverse = np.unique(keys, return_inverse=True)

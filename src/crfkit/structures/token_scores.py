@@ -50,9 +50,7 @@ def place_weights(support: Support, stride: int, start: int) -> tuple[Placement,
     n_cells = np.cumsum(lengths * ~has_row)
     first_cell = start + stride * int(has_row.sum())
     if first_cell + support.size > MAX_WEIGHTS:
-        raise MemoryError(
-            f"the model would have over {MAX_WEIGHTS:,} weights, counting padding, which is the limit"
-        )
+        raise MemoryError(f"the model would have over {MAX_WEIGHTS:,} weights, counting padding, which is the limit")
     firsts = np.where(has_row, start + stride * (n_rows - 1), first_cell + n_cells - lengths)
     places = np.zeros((len(lengths) + 1, 2), np.int32)
     places[1:, 0], places[1:, 1] = firsts, np.where(has_row, _ROW, lengths)
@@ -71,16 +69,7 @@ def new_features(
     rows, (cell_weights, cell_targets) = np.empty(n_rows, np.uint32), np.empty((2, n_cells), np.uint32)
     row_values, cell_values = (np.empty(size if valued else 1, dtype) for size in (n_rows, n_cells))
     return TokenFeatures(
-        stride,
-        lanes,
-        -valued,
-        row_offsets,
-        rows,
-        row_values,
-        cell_offsets,
-        cell_weights,
-        cell_targets,
-        cell_values,
+        stride, lanes, -valued, row_offsets, rows, row_values, cell_offsets, cell_weights, cell_targets, cell_values
     )
 
 
@@ -97,7 +86,7 @@ def bind_tokens(batch: Batch, placement: Placement, stride: int, lanes: Lanes, d
 def _count_entries(placement: Placement, attributes: Array) -> tuple[int, int]:
     n_rows = n_cells = 0
     for attribute in attributes:
-        count = np.int64(placement.places[attribute + 1, 1])
+        count = int(placement.places[attribute + 1, 1])
         n_rows += count == _ROW
         n_cells += max(count, 0)
     return n_rows, n_cells
@@ -128,17 +117,13 @@ def resolve_entries(
                     row += 1
                 for weight in range(first, first + count):
                     features.cell_weights[cell], features.cell_values[cell & mask] = weight, value
-                    features.cell_targets[cell] = (
-                        target + placement.cell_labels[weight - placement.first_cell]
-                    )
+                    features.cell_targets[cell] = target + placement.cell_labels[weight - placement.first_cell]
                     cell += 1
             features.row_offsets[token + 1], features.cell_offsets[token + 1] = row, cell
 
 
 @kernel
-def score_tokens(
-    features: TokenFeatures, weights: Array, first: int, length: int, base: Array, scores: Array
-) -> None:
+def score_tokens(features: TokenFeatures, weights: Array, first: int, length: int, base: Array, scores: Array) -> None:
     """Row t of `scores` becomes the row `base` plus the scores of token first + t."""
     stride, lanes, mask = features.stride, features.lanes, features.value_mask
     for t in range(length):
@@ -155,9 +140,7 @@ def score_tokens(
 
 
 @kernel
-def add_token_counts(
-    features: TokenFeatures, first: int, length: int, coefficients: Array, target: Array
-) -> None:
+def add_token_counts(features: TokenFeatures, first: int, length: int, coefficients: Array, target: Array) -> None:
     """The transpose of `score_tokens`."""
     stride, lanes, mask = features.stride, features.lanes, features.value_mask
     for t in range(length):
@@ -174,14 +157,7 @@ def add_token_counts(
 
 @kernel
 def list_token_counts(
-    features: TokenFeatures,
-    first: int,
-    t: int,
-    label: int,
-    sign: float,
-    indexes: Array,
-    counts: Array,
-    size: int,
+    features: TokenFeatures, first: int, t: int, label: int, sign: float, indexes: Array, counts: Array, size: int
 ) -> int:
     """Append the features of token first + t with `label` to a list of `size` entries; return its new size."""
     mask = features.value_mask
@@ -190,9 +166,6 @@ def list_token_counts(
         size += 1
     for entry in range(features.cell_offsets[first + t], features.cell_offsets[first + t + 1]):
         if features.cell_targets[entry] == t * features.stride + label:
-            indexes[size], counts[size] = (
-                features.cell_weights[entry],
-                sign * features.cell_values[entry & mask],
-            )
+            indexes[size], counts[size] = (features.cell_weights[entry], sign * features.cell_values[entry & mask])
             size += 1
     return size

@@ -24,9 +24,7 @@ class Curvature:
     def __init__(self, n_blocks: int, capacity: int, dtype: Any) -> None:
         # Sweeps are bound by memory, and a model of the curvature loses nothing by bfloat16.
         storage = np.uint16 if dtype == np.float32 else dtype
-        self.rows = aligned_zeros(n_blocks * 2 * capacity * BLOCK, storage).reshape(
-            n_blocks, 2 * capacity * BLOCK
-        )
+        self.rows = aligned_zeros(n_blocks * 2 * capacity * BLOCK, storage).reshape(n_blocks, 2 * capacity * BLOCK)
         self._capacity = capacity
         self._pairs: list[int] = []
         self._step_by_change = np.zeros((capacity, capacity))
@@ -69,9 +67,7 @@ class Curvature:
 
 
 @kernel
-def add_products(
-    rows: Array, pair: int, gradient: Array, at: int, by_change: Array, by_gradient: Array
-) -> None:
+def add_products(rows: Array, pair: int, gradient: Array, at: int, by_change: Array, by_gradient: Array) -> None:
     """For one block, which starts at gradient[at]."""
     for row in range(0, len(by_change), 2):
         s_y = s_g = y_y = y_g = splat(gradient, 0, LANES)
@@ -88,9 +84,7 @@ def add_products(
 
 
 @kernel
-def combine(
-    rows: Array, coefficients: Array, scale: float, gradient: Array, direction: Array, at: int
-) -> None:
+def combine(rows: Array, coefficients: Array, scale: float, gradient: Array, direction: Array, at: int) -> None:
     """For one block, which starts at direction[at]."""
     for k in range(at, at + BLOCK, WIDTH):
         store(direction, k, load(gradient, k, LANES) * scale)

@@ -41,9 +41,7 @@ class LBFGS:
         n_weights, n_tokens = len(problem.slots), int(problem.structure.example_offsets[-1])
         # Each pair saves passes over the data, and costs a sweep over the weights.
         memory = self.memory or int(np.clip(32 * n_tokens / (n_weights + 1), 10, 64))
-        require_memory(
-            (2 * memory + 10) * n_weights * np.dtype(problem.dtype).itemsize, f"{n_weights:,} weights"
-        )
+        require_memory((2 * memory + 10) * n_weights * np.dtype(problem.dtype).itemsize, f"{n_weights:,} weights")
         optimiser = QuasiNewton(
             Likelihood(problem, executor), problem, settings.c1, settings.c2, start, memory, executor
         )

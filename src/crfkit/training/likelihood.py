@@ -32,9 +32,7 @@ def _evaluate_shard(
     for example in range(first, last):
         score(structure, work, weights, example)
         log_z = infer(structure, work, weights, example)
-        loss += example_weights[example] * (
-            log_z - score_labelling(structure, work, weights, example, labels)
-        )
+        loss += example_weights[example] * (log_z - score_labelling(structure, work, weights, example, labels))
         accumulate(structure, work, weights, example, labels, example_weights[example], gradient)
     return loss
 
@@ -46,9 +44,7 @@ class Likelihood:
         self._problem, self._executor = problem, executor
         structure = problem.structure
         n_tokens = int(structure.example_offsets[-1])
-        n_workers = (
-            1 if n_tokens < 2 * _MIN_SHARD_TOKENS else min(executor.n_workers, n_tokens // _MIN_SHARD_TOKENS)
-        )
+        n_workers = 1 if n_tokens < 2 * _MIN_SHARD_TOKENS else min(executor.n_workers, n_tokens // _MIN_SHARD_TOKENS)
         n_rounds = -(-n_tokens // (n_workers * _MAX_SHARD_TOKENS))
         shards = balanced_ranges(structure.example_offsets, n_workers * n_rounds)
         self._rounds = [shards[at : at + n_workers] for at in range(0, len(shards), n_workers)]

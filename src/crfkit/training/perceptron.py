@@ -40,9 +40,7 @@ def _visit(
             errors += state.best[variable] != labels[variable]
         if errors:
             loss += example_weights[example] * errors / (offsets[example + 1] - offsets[example])
-            for k in range(
-                list_difference(structure, example, labels, state.best, state.indexes, state.counts)
-            ):
+            for k in range(list_difference(structure, example, labels, state.best, state.indexes, state.counts)):
                 index = state.indexes[k]
                 update = state.counts[k] * example_weights[example] * state.copies[index]
                 state.weights[index] += update
@@ -64,12 +62,7 @@ class Perceptron:
         )
         weights[slots], copies[slots] = start, problem.copies
         state = _State(
-            weights,
-            np.zeros(problem.size),
-            copies,
-            problem.labels.copy(),
-            np.empty(room, np.uint32),
-            np.empty(room),
+            weights, np.zeros(problem.size), copies, problem.labels.copy(), np.empty(room, np.uint32), np.empty(room)
         )
         work, random = structure.workspace(0, n_examples), np.random.default_rng(settings.random_state)
         max_iter, visits = settings.max_iter or _MAX_ITER, 0
@@ -80,16 +73,10 @@ class Perceptron:
         yield Iterate({"loss": np.inf}, averaged)
         for _ in range(max_iter):
             order = random.permutation(n_examples)
-            loss = float(
-                _visit(structure, work, state, problem.labels, problem.example_weights, order, visits)
-            )
+            loss = float(_visit(structure, work, state, problem.labels, problem.example_weights, order, visits))
             # After a clean pass nothing changes again, so the average may skip to the end.
             visits = visits + n_examples if loss else max_iter * n_examples
             yield Iterate({"loss": loss}, averaged)
             if loss <= (settings.tol or 0) * problem.example_weights.sum():
-                return (
-                    "converged: the mean error is within tol"
-                    if loss
-                    else "converged: a pass made no mistakes"
-                )
+                return "converged: the mean error is within tol" if loss else "converged: a pass made no mistakes"
         return f"reached the limit of {max_iter} passes (max_iter)"

@@ -44,14 +44,7 @@ class _State(NamedTuple):
 
 @kernel
 def _try_step(
-    state: _State,
-    history: Array,
-    coefficients: Array,
-    scale: float,
-    step: float,
-    scratch: Array,
-    first: int,
-    last: int,
+    state: _State, history: Array, coefficients: Array, scale: float, step: float, scratch: Array, first: int, last: int
 ) -> tuple[float, float]:
     """Move `trial` and `weights`, along a new direction unless `scale` is 0. Return the penalty and the
     change that the gradient predicts."""
@@ -82,14 +75,7 @@ def _try_step(
 
 @kernel
 def _accept_step(
-    state: _State,
-    gradients: Array,
-    history: Array,
-    pair: int,
-    products: Array,
-    scratch: Array,
-    first: int,
-    last: int,
+    state: _State, gradients: Array, history: Array, pair: int, products: Array, scratch: Array, first: int, last: int
 ) -> tuple[float, float, float]:
     """Make `trial` the point, store its pair, and add up the rows' products.
 
@@ -139,15 +125,11 @@ class QuasiNewton:
         n_blocks, dtype = -(-len(problem.slots) // BLOCK), problem.dtype
         n_threads = max(1, min(executor.n_workers, n_blocks // _MIN_BLOCKS_PER_THREAD))
         ranges = balanced_ranges(np.arange(n_blocks + 1), n_threads) or [(0, 0)]
-        self._run = partial(
-            executor.run, shards=[(aligned_zeros(BLOCK, dtype), *blocks) for blocks in ranges]
-        )
+        self._run = partial(executor.run, shards=[(aligned_zeros(BLOCK, dtype), *blocks) for blocks in ranges])
         self._objective, self._curvature = objective, Curvature(n_blocks, memory, dtype)
         vectors = aligned_zeros(7 * n_blocks * BLOCK, dtype).reshape(7, n_blocks * BLOCK)
         vectors[:3, : len(start)] = problem.scales, 1 / problem.copies, start / problem.scales
-        self._state = _State(
-            float(c1), float(c2), problem.slots, aligned_zeros(problem.size, dtype), *vectors
-        )
+        self._state = _State(float(c1), float(c2), problem.slots, aligned_zeros(problem.size, dtype), *vectors)
         self.loss, _, gradients = self._evaluate(0.0, np.zeros(0), 0.0)
         self._accept(gradients)
         self._curvature.clear()
@@ -169,9 +151,7 @@ class QuasiNewton:
 
         def accept(blocks: tuple[Array, int, int]) -> tuple[Any, ...]:
             products = np.zeros((2, n_rows))
-            return products, *_accept_step(
-                self._state, gradients, self._curvature.rows, pair, products, *blocks
-            )
+            return products, *_accept_step(self._state, gradients, self._curvature.rows, pair, products, *blocks)
 
         products, steepness, size, self.n_active = map(sum, zip(*self._run(accept), strict=True))
         self._curvature.admit(pair, *np.asarray(products))
@@ -187,9 +167,7 @@ class QuasiNewton:
     def _search(self, scale: float, coefficients: Array, max_trials: int) -> bool:
         self.step = 1.0
         for trial in range(max_trials):
-            loss, predicted, gradients = self._evaluate(
-                0.0 if trial else float(scale), coefficients, self.step
-            )
+            loss, predicted, gradients = self._evaluate(0.0 if trial else float(scale), coefficients, self.step)
             if loss < self.loss + _SUFFICIENT_DECREASE * min(predicted, 0):
                 self.loss, self.n_trials = loss, trial + 1
                 self._accept(gradients)

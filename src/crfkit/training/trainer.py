@@ -16,9 +16,7 @@ from crfkit.structures.protocol import Problem
 Record = dict[str, float]
 
 
-def check_number(
-    name: str, value: Any, lowest: float, *, whole: bool = False, optional: bool = False
-) -> None:
+def check_number(name: str, value: Any, lowest: float, *, whole: bool = False, optional: bool = False) -> None:
     if optional and value is None:
         return
     if (
@@ -26,9 +24,7 @@ def check_number(
         or not isinstance(value, Integral if whole else Real)
         or not lowest <= float(value) < math.inf
     ):
-        raise ValueError(
-            f"{name} must be {'an integer' if whole else 'a finite number'} >= {lowest:g}, not {value!r}"
-        )
+        raise ValueError(f"{name} must be {'an integer' if whole else 'a finite number'} >= {lowest:g}, not {value!r}")
 
 
 @dataclass(frozen=True)
