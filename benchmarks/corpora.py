@@ -1,11 +1,8 @@
 """The public corpora, from the folder that CRFKIT_DATA names, and the features that the benchmarks give them."""
 
 import os
-import re
-from itertools import groupby
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 from crfkit import Template, read_corpus
 
@@ -43,25 +40,25 @@ def window_features(tokens: list[tuple[str, str]]) -> list[dict[str, Any]]:
     return items
 
 
-def _columns(name: str, **options: Any) -> Labelled:
+def _read(name: str, **options: Any) -> Labelled:
     corpus = read_corpus(data_path(name), **options)
     return corpus.X, corpus.y
 
 
 def conll(part: str = "train", columns: tuple[int, ...] = (0, 1)) -> Labelled:
-    return _columns(f"conll2000/{part}.txt", columns=columns)
+    return _read(f"conll2000/{part}.txt", columns=columns)
 
 
 def sec(part: str = "train") -> Labelled:
-    return _columns(f"sec_filings/FIN{5 if part == 'train' else 3}.txt", columns=(0, 1))
+    return _read(f"sec_filings/FIN{5 if part == 'train' else 3}.txt", columns=(0, 1))
 
 
 def wikigold() -> Labelled:
-    return _columns("wikigold/wikigold.conll.txt")
+    return _read("wikigold/wikigold.conll.txt")
 
 
 def ewt(part: str = "train", label: str = "XPOS") -> Labelled:
-    return _columns(f"ud_english_ewt/en_ewt-ud-{'dev' if part == 'train' else 'test'}.conllu", label_column=label)
+    return _read(f"ud_english_ewt/en_ewt-ud-{'dev' if part == 'train' else 'test'}.conllu", label_column=label)
 
 
 def ewt_with_suffixes(part: str = "train") -> Labelled:
@@ -72,19 +69,20 @@ def ewt_with_suffixes(part: str = "train") -> Labelled:
 
 def ocr(part: str = "train") -> Labelled:
     """Each letter is a dict of its lit pixels."""
-    rows = map(str.split, data_path(f"ocr_letters/{part}_struct.txt").read_text().splitlines())
-    words = [list(group) for _, group in groupby(rows, lambda row: row[1])]
-    X = [[{pixel.partition(":")[0]: 1.0 for pixel in row[2:]} for row in word] for word in words]
-    return X, [[row[0] for row in word] for word in words]
+    return _read(f"ocr_letters/{part}_struct.txt")
 
 
 def usaddress(part: str = "train") -> Labelled:
-    root = ElementTree.parse(data_path(f"usaddress/{'' if part == 'train' else 'test_'}labeled.xml")).getroot()
-    return [[token.text for token in line] for line in root], [[token.tag for token in line] for line in root]
+    return _read(f"usaddress/{'' if part == 'train' else 'test_'}labeled.xml")
 
 
 def cora() -> Labelled:
-    lines = data_path("cora_references/tagged_references.txt").read_text().splitlines()
-    fields = filter(None, (re.findall(r"<(\w+)>(.*?)</\1>", line) for line in lines))
-    pairs = [[(word, tag) for tag, text in line for word in text.split()] for line in fields]
-    return [[word for word, _ in line] for line in pairs], [[tag for _, tag in line] for line in pairs]
+    return _read("cora_references/tagged_references.txt")
+
+
+TASKS = {"CoNLL-2000": conll, "EWT XPOS": ewt_with_suffixes, "SEC filings": sec, "OCR letters": ocr}
+
+
+def as_dicts(task: str, part: str = "train") -> Labelled:
+    X, y = TASKS[task](part)
+    return X if TASKS[task] is ocr else list(map(window_features, X)), y

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from crfkit import read_corpus
+
 settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
@@ -44,3 +46,14 @@ def python(tmp_path):
 @pytest.fixture
 def crfkit(python):
     return lambda *arguments, **options: python("-m", "crfkit", *arguments, **options)
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Reads text or bytes as a corpus file."""
+
+    def read(content, **options):
+        (tmp_path / "data.txt").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_corpus(tmp_path / "data.txt", **options)
+
+    return read

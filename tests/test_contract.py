@@ -14,7 +14,6 @@ from sklearn.base import clone
 from crfkit import ChainCRF, load
 from crfkit.runtime.executor import Threads
 from crfkit.runtime.jit import interpreted
-from crfkit.runtime.memory import aligned_zeros
 from crfkit.structures import protocol
 from crfkit.training import likelihood
 from crfkit.training.registry import TRAINERS
@@ -73,15 +72,9 @@ small_cases = pytest.mark.parametrize("case", [CASES[name] for name in ("chain",
 every_trainer = pytest.mark.parametrize("trainer", TRAINERS)
 
 
-def padded(problem, weights):
-    vector = aligned_zeros(problem.size, problem.dtype)
-    vector[problem.slots] = weights
-    return vector
-
-
 def loss_and_gradient(problem, weights, n_jobs=1):
     with Threads(n_jobs) as threads:
-        loss, parts = likelihood.Likelihood(problem, threads)(padded(problem, weights))
+        loss, parts = likelihood.Likelihood(problem, threads)(problem.padded(weights))
     return loss, parts.sum(axis=0)[problem.slots]
 
 
@@ -151,7 +144,7 @@ def test_shards_add_up_to_the_whole(case, monkeypatch):
 def test_listed_features_explain_the_difference_in_score(case):
     problem = case.problem(np.float64)
     structure, gold, best = problem.structure, problem.labels, problem.labels.copy()
-    weights = padded(problem, np.random.default_rng(0).normal(size=len(problem.slots)))
+    weights = problem.padded(np.random.default_rng(0).normal(size=len(problem.slots)))
     work, indexes, counts = (
         structure.workspace(0, case.n),
         *(np.zeros(structure.max_listed(), kind) for kind in (int, float)),
@@ -202,7 +195,7 @@ def test_trainer_runs_uncompiled(case, trainer):
     losses = []
     for mode in (interpreted, nullcontext):
         with mode():
-            losses.append(case.fit(trainer=trainer, max_iter=2, c1=0.1, tol=1e-9).loss_)
+            losses.append(case.fit(trainer=trainer, max_iter=2, c1=0.1 * (trainer == "lbfgs"), tol=1e-9).loss_)
     assert losses[0] == pytest.approx(losses[1], rel=1e-6)
 
 
@@ -210,7 +203,12 @@ def test_trainer_runs_uncompiled(case, trainer):
 @every_trainer
 def test_merging_twin_attributes_changes_nothing(case, trainer, monkeypatch):
     assert case.problem(np.float64).copies.max() > 1
-    options = {"trainer": trainer, "c1": 0.05, "tol": 1e-13, "max_iter": 1000 if trainer == "lbfgs" else 3}
+    options = {
+        "trainer": trainer,
+        "c1": 0.05 * (trainer == "lbfgs"),
+        "tol": 1e-13,
+        "max_iter": 1000 if trainer == "lbfgs" else 3,
+    }
     merged = case.fit(**options).model_.state_features_
     monkeypatch.setattr("crfkit.structures.chain_design.first_twins", lambda batch, kinds: np.arange(len(kinds)))
     apart = case.fit(**options).model_.state_features_

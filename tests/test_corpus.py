@@ -24,15 +24,6 @@ CONLLU = """# newdoc id = a
 """
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, **options):
-        (tmp_path / "data.txt").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_corpus(tmp_path / "data.txt", **options)
-
-    return read
-
-
 VARIANTS = {
     "clean": CLEAN,
     "tabs": TABBED,

@@ -13,8 +13,9 @@ from crfkit import ChainCRF, DataError, Template
 from crfkit.features.chunks import chunks_of
 from crfkit.features.item_walker import walk_items
 from crfkit.features.items import encode_items, flatten
-from crfkit.features.vocabulary import Names, Vocabulary
+from crfkit.features.vocabulary import Vocabulary
 from crfkit.runtime.jit import interpreted
+from crfkit.runtime.names import Names
 
 texts = st.text(max_size=30)
 leaves = st.one_of(texts, st.booleans(), st.integers(-9, 9), st.floats(-9, 9), st.lists(texts, max_size=3))

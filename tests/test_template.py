@@ -82,7 +82,7 @@ def test_shapes_tell_scripts_apart():
 
 @pytest.mark.parametrize(
     "line",
-    ["*a:%x[0,0]", "U:%y[0,0]", "U:%x[0]", "U:%x[0,-1]", "U:%x[5000,0]", "U:%x[0,0|upper]", "U:%x[0,0|suffix]",
+    ["Z:%x[0,0]", "U:%y[0,0]", "U:%x[0]", "U:%x[0,-1]", "U:%x[5000,0]", "U:%x[0,0|upper]", "U:%x[0,0|suffix]",
      "U:%x[0,0|suffix(0)]", "U:%x[0,0|lower(2)]", 'U:%x[0,0|matches("(")]', 'U:%x[0,0|in("absent")]'],
 )  # fmt: skip
 def test_a_bad_rule_names_its_line(line):

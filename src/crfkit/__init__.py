@@ -10,7 +10,10 @@ if TYPE_CHECKING:
     from crfkit.features.template import Template as Template
     from crfkit.formats.corpus import read_corpus as read_corpus
     from crfkit.metrics.evaluation import evaluate as evaluate
+    from crfkit.models.foreign import export_crfsuite as export_crfsuite
     from crfkit.models.loading import load as load
+    from crfkit.models.spans import Span as Span
+    from crfkit.models.standalone import export_standalone as export_standalone
 
 __version__ = "0.1.0"
 
@@ -19,8 +22,11 @@ _HOMES = {
     "ChainCRF": "estimators.chain",
     "DataError": "errors",
     "ModelFileError": "errors",
+    "Span": "models.spans",
     "Template": "features.template",
     "evaluate": "metrics.evaluation",
+    "export_crfsuite": "models.foreign",
+    "export_standalone": "models.standalone",
     "load": "models.loading",
     "read_corpus": "formats.corpus",
 }

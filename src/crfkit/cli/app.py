@@ -20,8 +20,12 @@ app = typer.Typer(
 
 Model = Annotated[Path, typer.Argument(help="A model file.", show_default=False)]
 Labelled = Annotated[str, typer.Argument(help="A labelled file, or - for standard input.", show_default=False)]
-LabelColumn = Annotated[str | None, typer.Option(help="A column number from 0, or a CoNLL-U name such as XPOS.")]
-Format = Annotated[str, typer.Option("--format", help="columns or conllu; auto goes by the content.")]
+LabelColumn = Annotated[
+    str | None, typer.Option(help="A column number from 0, or a name: XPOS, a CSV heading, a JSON key.")
+]
+Format = Annotated[str, typer.Option("--format", help="columns, conllu, csv, json, xml, crfsuite, svm-hmm or text.")]
+IdColumn = Annotated[str | None, typer.Option(help="The heading of the sentence ids in a CSV or TSV file.")]
+Output = Annotated[str, typer.Option("--output", "-o", help="Where to write it.", show_default=False)]
 Encoding = Annotated[str, typer.Option(help="The encoding of the text files.")]
 Jobs = Annotated[int | None, typer.Option("--n-jobs", "-j", help="Threads.", show_default="all cores")]
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON.")]
@@ -47,9 +51,10 @@ def train(
     data: Labelled,
     output: Annotated[str | None, typer.Option("--output", "-o", help="Where to save the model.")] = None,
     template: Annotated[Path | None, typer.Option(help="Feature templates.", show_default="built-in features")] = None,
-    trainer: Annotated[str, typer.Option(help="lbfgs or perceptron.")] = "lbfgs",
+    trainer: Annotated[str, typer.Option(help="lbfgs, sgd, perceptron, passive_aggressive or arow.")] = "lbfgs",
+    param: Annotated[list[str] | None, typer.Option("--param", "-p", help="A trainer's option, as name=value.")] = None,
     c1: Annotated[float | None, typer.Option(help="The L1 penalty.", show_default="0")] = None,
-    c2: Annotated[float | None, typer.Option(help="The L2 penalty.", show_default="0.1")] = None,
+    c2: Annotated[float | None, typer.Option(help="The L2 penalty.", show_default="0.05")] = None,
     max_iter: Annotated[int | None, typer.Option(help="The most iterations.")] = None,
     tol: Annotated[float | None, typer.Option(help="Stop this close to the minimum loss, as a fraction.")] = None,
     min_freq: Annotated[int, typer.Option(min=0, help="Drop attributes that occur fewer times.")] = 1,
@@ -57,6 +62,7 @@ def train(
     all_possible_transitions: Annotated[bool, typer.Option(help="Give weights to unseen transitions.")] = True,
     boundary_weights: Annotated[bool, typer.Option(help="Learn start and end weights.")] = True,
     span_constraints: Annotated[bool, typer.Option(help="Predict only valid spans.")] = True,
+    edge_features: Annotated[list[str] | None, typer.Option(help="An attribute that scores transitions too.")] = None,
     dev: Annotated[str | None, typer.Option(help="A development file, for early stopping.")] = None,
     patience: Annotated[
         int | None, typer.Option(help="Iterations to wait for a better dev score.", show_default="10")
@@ -64,19 +70,22 @@ def train(
     cv: Annotated[int | None, typer.Option(min=2, help="Report the score over this many folds.")] = None,
     label_column: LabelColumn = None,
     columns: Annotated[str | None, typer.Option(help="The input columns, such as 0,1 or FORM,LEMMA.")] = None,
+    id_column: IdColumn = None,
     file_format: Format = "auto",
     encoding: Encoding = "utf-8",
+    tokenizer: Annotated[str | None, typer.Option(help="words, whitespace, characters or a regex.")] = None,
     seed: Annotated[int, typer.Option("--seed", "--random-state", help="For the order of examples and folds.")] = 0,
     n_jobs: Jobs = None,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")] = False,
 ) -> None:
-    """Train a linear-chain CRF on a column file or CoNLL-U."""
+    """Train a linear-chain CRF."""
     if output is None and cv is None:
         raise typer.BadParameter("say where to save the model with -o MODEL, or only measure with --cv")
     from crfkit.cli.train import Recipe, run_training
     from crfkit.cli.training_data import Source
+    from crfkit.formats.examples import ReadOptions
     from crfkit.structures.chain_design import ChainOptions
-    from crfkit.training.registry import resolve_trainer
+    from crfkit.training.registry import trainer_with
     from crfkit.training.trainer import Settings
 
     given: dict[str, Any] = {"c1": c1, "c2": c2, "max_iter": max_iter, "tol": tol, "patience": patience}
@@ -87,24 +96,33 @@ def train(
         all_possible_transitions=all_possible_transitions,
         boundary_weights=boundary_weights,
         span_constraints=span_constraints,
+        edge_features=edge_features or False,
     )
-    source = Source(data, dev, template, label_column, columns, file_format, encoding)
-    run_training(source, Recipe(options, resolve_trainer(trainer), settings, n_jobs, quiet), output, cv)
+    inputs = columns.split(",") if columns else None
+    source = Source(data, ReadOptions(file_format, encoding, label_column, inputs, id_column, tokenizer), dev, template)
+    run_training(source, Recipe(options, trainer_with(trainer, param or ()), settings, n_jobs, quiet), output, cv)
 
 
 @app.command()
 def tag(
     model: Model,
-    file: Annotated[str, typer.Argument(help="Tokens, with or without labels; - is standard input.")] = "-",
+    file: Annotated[str, typer.Argument(help="Tokens with or without labels, or text; - is standard input.")] = "-",
+    text: Annotated[bool, typer.Option("--text", help="The input is plain text, a sequence per line.")] = False,
+    jsonl: Annotated[
+        bool, typer.Option("--jsonl", "--json", help="Write JSON Lines, with spans and confidence.")
+    ] = False,
     replace: Annotated[bool, typer.Option("--replace", help="Write into the label column, as CoNLL-U needs.")] = False,
+    id_column: IdColumn = None,
     file_format: Format = "auto",
     encoding: Encoding = "utf-8",
     n_jobs: Jobs = None,
 ) -> None:
     """Write each line of a file, followed by its predicted label."""
     from crfkit.cli.tag import run_tagging
+    from crfkit.formats.examples import ReadOptions
 
-    run_tagging(crfkit.load(model, n_jobs=n_jobs), file, replace, file_format, encoding)
+    options = ReadOptions("text" if text else file_format, encoding, id_column=id_column, labelled=None)
+    run_tagging(crfkit.load(model, n_jobs=n_jobs, encoding=encoding), file, options, replace, jsonl)
 
 
 @app.command("eval")
@@ -114,14 +132,17 @@ def evaluate(
     as_json: AsJson = False,
     strict: Annotated[bool, typer.Option("--strict", help="Do not count spans that break their scheme.")] = False,
     label_column: LabelColumn = None,
+    id_column: IdColumn = None,
     file_format: Format = "auto",
     encoding: Encoding = "utf-8",
     n_jobs: Jobs = None,
 ) -> None:
     """Score a model: accuracy, and precision, recall and F1 by span type or label."""
     from crfkit.cli.evaluate import run_evaluation
+    from crfkit.formats.examples import ReadOptions
 
-    run_evaluation(crfkit.load(model, n_jobs=n_jobs), file, as_json, strict, label_column, file_format, encoding)
+    options = ReadOptions(file_format, encoding, label_column, id_column=id_column)
+    run_evaluation(crfkit.load(model, n_jobs=n_jobs, encoding=encoding), file, options, as_json, strict)
 
 
 @app.command()
@@ -136,6 +157,31 @@ def inspect(
     from crfkit.cli.inspect import run_inspection
 
     run_inspection(crfkit.load(model), top, label, template, as_json)
+
+
+@app.command()
+def convert(model: Model, output: Output, encoding: Encoding = "utf-8") -> None:
+    """Save a model of CRFsuite, CRF++ (text) or Wapiti as a crfkit model."""
+    from crfkit.formats.output import check_output
+
+    check_output(output, model)
+    crfkit.load(model, encoding=encoding).save(output)
+
+
+@app.command()
+def export(
+    model: Model,
+    output: Output,
+    standalone: Annotated[bool, typer.Option("--standalone", help="Write a package that needs only NumPy.")] = False,
+) -> None:
+    """Write a model in CRFsuite's format, or as a standalone tagger."""
+    from crfkit.formats.output import check_output
+
+    if standalone:
+        crfkit.export_standalone(crfkit.load(model), output)
+    else:
+        check_output(output, model)
+        crfkit.export_crfsuite(crfkit.load(model), output)
 
 
 @app.command()

@@ -12,6 +12,7 @@ from crfkit.cli.messages import say
 from crfkit.cli.train import Recipe
 from crfkit.cli.training_data import Source, read_training_data
 from crfkit.display.terminal import console, tagged_text
+from crfkit.formats.examples import ReadOptions
 from crfkit.labels.spans import TagSet, parse_tags
 from crfkit.metrics.evaluation import evaluate
 from crfkit.metrics.folds import make_folds
@@ -33,7 +34,7 @@ def _pieces(words: list[str], labels: list[Any], tags: TagSet) -> Iterator[tuple
 
 def run_demo() -> None:
     with as_file(files("crfkit.cli") / "ingredients.txt") as path:
-        data = read_training_data(Source(str(path)))
+        data = read_training_data(Source(str(path), ReadOptions()))
     train, test = map(data.corpus.subset, make_folds(len(data.corpus), [0], 5, 0)[0][0])
     say(f"Training on {len(train)} recipe ingredient lines, and testing on {len(test)} others.")
     model = Recipe(ChainOptions(), LBFGS(), Settings()).fit(replace(data, corpus=train)).model

@@ -2,7 +2,10 @@
 
 import json
 
-from crfkit.cli.training_data import read_like
+from crfkit.cli.model_input import check_format, suited_to
+from crfkit.formats.corpus import read_with
+from crfkit.formats.examples import ReadOptions
+from crfkit.formats.text import display_name
 from crfkit.metrics.evaluation import Evaluation, evaluate
 from crfkit.models.chain import ChainModel
 
@@ -19,11 +22,12 @@ def show_evaluation(result: Evaluation) -> None:
     out.print(f"\nToken accuracy {result.accuracy:.2%} over {result.n_tokens:,} tokens")
 
 
-def run_evaluation(
-    model: ChainModel, path: str, as_json: bool, strict: bool, label_column: str | None, file_format: str, encoding: str
-) -> None:
-    corpus = read_like(model.file_columns(), path, label_column, file_format, encoding)
-    result = evaluate(corpus.y, [list(map(str, labels)) for labels in model.predict(corpus.X)], strict=strict)
+def run_evaluation(model: ChainModel, path: str, options: ReadOptions, as_json: bool, strict: bool) -> None:
+    corpus = read_with(path, suited_to(model, options))
+    check_format(model, corpus.format, display_name(path))
+    # A file cannot tell the label 1 from "1".
+    reference, predicted = ([list(map(str, labels)) for labels in side] for side in (corpus.y, model.predict(corpus.X)))
+    result = evaluate(reference, predicted, strict=strict)
     if as_json:
         print(json.dumps(result.to_dict(), indent=2))
     else:

@@ -15,7 +15,9 @@ def _facts(model: ChainModel) -> dict[str, Any]:
         "model": "linear chain",
         "labels": model.classes_,
         "span_scheme": model.span_scheme,
+        "imported_from": model.info.get("imported_from"),
         "input": encoder.form,
+        "tokenizer": encoder.tokenizer,
         "features": encoder.template and ("built-in" if encoder.template_is_builtin else "template"),
         "attributes": model.attribute_names.size,
         "weights": len(model.weights),
@@ -54,7 +56,7 @@ def run_inspection(model: ChainModel, top: int, label_name: str | None, only_tem
     out = console()
     for name, value in _facts(model).items():
         if value is not None:
-            out.print(printable(f"{name.replace('_', ' '):<12} {_shown(value)}"))
+            out.print(printable(f"{name.replace('_', ' '):<14} {_shown(value)}"))
     for name, (headings, weights) in tables.items():
         if weights:
             rows = [

@@ -1,6 +1,5 @@
 """`crfkit train`."""
 
-import os
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -16,7 +15,7 @@ from crfkit.cli.messages import say
 from crfkit.cli.training_data import Source, TrainingData, read_training_data
 from crfkit.display.progress import training_progress
 from crfkit.features.dataset import encode_dataset
-from crfkit.formats.output import check_writable
+from crfkit.formats.output import check_output
 from crfkit.metrics.evaluation import evaluate
 from crfkit.metrics.folds import make_folds
 from crfkit.models.fitting import Fit, fit_chain
@@ -41,15 +40,17 @@ class Recipe:
         progress = nullcontext(lambda record: None) if self.quiet else training_progress(self.settings.max_iter)
         with Threads(self.n_jobs) as threads, progress as show, _noting_interrupts(interrupted) as start_noting:
 
-            def watch(record: Record) -> str | None:
+            def watch(record: Record, _: object) -> str | None:
                 start_noting()
                 show(record)
                 return "interrupted" if interrupted and interrupted.is_set() else None
 
-            dataset = encode_dataset(data.corpus.X, data.corpus.y, threads, encoder=data.encoder)
+            dataset = encode_dataset(data.corpus.X, data.corpus.y, threads, None, data.corpus.weights, data.encoder)
             dev = (data.dev.X, data.dev.y) if data.dev else None
             fit = fit_chain(dataset, self.options, self.trainer, self.settings, threads, dev=dev, watch=watch)
-        info = {**fit.model.info, "file": data.corpus.selection._asdict()}
+        selection = data.corpus.selection
+        fits = selection and len(selection.inputs) == data.encoder.n_columns
+        info = fit.model.info | ({"file": selection._asdict()} if selection and fits else {})
         return replace(fit, model=replace(fit.model, info=info, n_jobs=self.n_jobs))
 
 
@@ -79,15 +80,6 @@ def _unused_path_beside(output: Path) -> Path:
     return next(path for mark in marks if not (path := output.with_stem(output.stem + mark)).exists())
 
 
-def _check_output(output: str, source: Source) -> None:
-    if output == "-":
-        raise ValueError("a model cannot be written to standard output; give -o a file name")
-    check_writable(output)
-    for path in (source.data, source.dev, source.template):
-        if path and os.path.exists(path) and os.path.exists(output) and os.path.samefile(path, output):
-            raise ValueError(f"the output {output} is one of the input files, and would be lost")
-
-
 def _cross_validate(data: TrainingData, recipe: Recipe, n_folds: int) -> None:
     corpus, results = data.corpus, []
     folds, unit = make_folds(len(corpus), corpus.document_starts, n_folds, recipe.settings.random_state)
@@ -107,7 +99,7 @@ def _cross_validate(data: TrainingData, recipe: Recipe, n_folds: int) -> None:
 
 def run_training(source: Source, recipe: Recipe, output: str | None, n_folds: int | None) -> None:
     if output is not None:
-        _check_output(output, source)
+        check_output(output, source.data, source.dev, source.template)
     data = read_training_data(source)
     recipe.tell(data.describe())
     if n_folds:

@@ -1,6 +1,6 @@
 """What `crfkit train` reads, with the checks that keep the labels out of the features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import itemgetter
 from pathlib import Path
 
@@ -8,7 +8,8 @@ from crfkit.errors import DataError
 from crfkit.features.default import default_template
 from crfkit.features.encoder import Encoder
 from crfkit.features.template import Template
-from crfkit.formats.corpus import Corpus, read_corpus, read_selected
+from crfkit.formats.corpus import Corpus, read_with
+from crfkit.formats.examples import ReadOptions
 from crfkit.formats.selection import Selection
 from crfkit.formats.text import display_name
 
@@ -16,12 +17,9 @@ from crfkit.formats.text import display_name
 @dataclass(frozen=True)
 class Source:
     data: str
+    options: ReadOptions
     dev: str | None = None
     template: Path | None = None
-    label_column: str | None = None
-    columns: str | None = None
-    format: str = "auto"
-    encoding: str = "utf-8"
 
 
 @dataclass(frozen=True)
@@ -32,24 +30,18 @@ class TrainingData:
 
     def describe(self) -> str:
         corpus, selection, template = self.corpus, self.corpus.selection, self.encoder.template
-        assert template and selection.label is not None
+        read = f"Read {len(corpus.X):,} sequences, {sum(map(len, corpus.X)):,} tokens ({corpus.format})."
+        features = f"Features: {template.source if template else 'those in the file'}"
+        if not (template and selection and selection.label is not None):
+            return f"{read} {features}."
         inputs = ", ".join(selection.name(selection.inputs[column]) for column in template.columns) or "no column"
-        return (
-            f"Read {len(corpus.X):,} sequences, {sum(map(len, corpus.X)):,} tokens. "
-            f"Labels: {selection.name(selection.label)}. Features: {template.source}, on {inputs}."
-        )
-
-
-def read_like(trained_on: Selection, path: str, label_column: str | None, file_format: str, encoding: str) -> Corpus:
-    """A labelled file, with the inputs of an earlier one."""
-    return read_selected(
-        path, lambda dialect, source: trained_on.labelled_in(dialect, source, label_column), file_format, encoding
-    )
+        return f"{read} Labels: {selection.name(selection.label)}. {features}, on {inputs}."
 
 
 def _repeats_labels(corpus: Corpus, column: int) -> bool:
-    return all(
-        list(map(itemgetter(column), tokens)) == labels for tokens, labels in zip(corpus.X, corpus.y, strict=True)
+    pairs = zip(corpus.X, corpus.y, strict=True)
+    return corpus.selection is not None and all(
+        list(map(itemgetter(column), tokens)) == labels for tokens, labels in pairs
     )
 
 
@@ -68,18 +60,18 @@ def _check_reach(template: Template, selection: Selection, source: str) -> None:
 
 
 def read_training_data(source: Source) -> TrainingData:
-    template = source.template and Template.read(source.template, encoding=source.encoding)
-    columns = source.columns.split(",") if source.columns else None
-    corpus = read_corpus(
-        source.data, label_column=source.label_column, columns=columns, format=source.format, encoding=source.encoding
-    )
-    n_inputs = len(corpus.selection.inputs)
-    if template:
+    options = source.options
+    template = Template.read(source.template, encoding=options.encoding) if source.template else None
+    corpus = read_with(source.data, options)
+    if template and corpus.selection:
         _check_reach(template, corpus.selection, display_name(source.data))
-        encoder = Encoder("tokens", n_inputs, template=template)
-    else:
+    if template and corpus.format == "crfsuite":
+        raise DataError(f"a template needs raw tokens, but {display_name(source.data)} holds attributes")
+    encoder = Encoder.suited_to(corpus.X[0], 0, template)
+    if encoder.template_is_builtin:
         # A file that has been through a tagger, or a spreadsheet, may hold its labels twice.
-        extras = [column for column in range(1, n_inputs) if not _repeats_labels(corpus, column)]
-        encoder = Encoder("tokens", n_inputs, template=default_template([0, *extras]), template_is_builtin=True)
-    dev = read_like(corpus.selection, source.dev, None, source.format, source.encoding) if source.dev else None
-    return TrainingData(corpus, dev, encoder)
+        extras = [column for column in range(1, encoder.n_columns) if not _repeats_labels(corpus, column)]
+        encoder = replace(encoder, template=default_template([0, *extras]))
+    encoder = replace(encoder, tokenizer=corpus.tokenizer or options.tokenizer)
+    dev_options = replace(options, like=corpus.selection, tokenizer=encoder.tokenizer)
+    return TrainingData(corpus, read_with(source.dev, dev_options) if source.dev else None, encoder)

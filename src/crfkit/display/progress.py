@@ -17,14 +17,14 @@ def _describe(record: dict[str, float]) -> str:
 
 
 @contextmanager
-def training_progress(max_iter: int | None) -> Iterator[Callable[[dict[str, float]], None]]:
+def training_progress(max_iter: int | None) -> Iterator[Callable[..., None]]:
     """Gives a function to call with each iteration's record. It draws a bar, or writes a line now and then to a log."""
     stderr, last_line = console(stderr=True), -float("inf")
     columns = TextColumn("Training"), BarColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
     bar = Progress(*columns, console=stderr, transient=True, refresh_per_second=4, redirect_stdout=False)
     task = bar.add_task("encoding", total=max_iter)
 
-    def show(record: dict[str, float]) -> None:
+    def show(record: dict[str, float], *_: object) -> None:
         nonlocal last_line
         bar.update(task, completed=record["iteration"], description=_describe(record))
         if not stderr.is_terminal and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:

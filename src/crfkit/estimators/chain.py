@@ -15,6 +15,7 @@ from crfkit.features.template import Template
 from crfkit.formats.text import FilePath
 from crfkit.models.chain import ChainModel
 from crfkit.models.fitting import fit_chain
+from crfkit.models.spans import Span
 from crfkit.runtime.executor import Threads
 from crfkit.structures.chain_design import ChainOptions
 from crfkit.training.registry import resolve_trainer
@@ -31,7 +32,8 @@ class ChainCRF(BaseEstimator):
     template : Template, optional
         Features for raw tokens. Without one, raw tokens get the built-in features.
     trainer : str or trainer object
-        "lbfgs" or "perceptron", or an object from `crfkit.training` that carries its own options.
+        "lbfgs", "sgd", "perceptron", "passive_aggressive" or "arow", or an object from
+        `crfkit.training` that carries its own options.
     c1, c2 : float
         The objective is the summed negative log-likelihood + c1 * |w|_1 + c2 * |w|^2.
     max_iter : int, optional
@@ -50,6 +52,9 @@ class ChainCRF(BaseEstimator):
         When the labels follow a span scheme, allow only labellings that are valid in it.
     edge_features : bool or list of keys or columns
         Which features of dict or array input also score the transition into their token.
+    tokenizer : str, optional
+        How `tag_text` splits text: "words", "whitespace", "characters" or a regular expression.
+        By default, the one of those three that the training tokens suggest.
     patience : int
         With a development set, stop after this many iterations without a better score on it.
     n_jobs : int, optional
@@ -86,6 +91,7 @@ class ChainCRF(BaseEstimator):
         boundary_weights: bool = True,
         span_constraints: bool = True,
         edge_features: bool | Sequence[str | int] = False,
+        tokenizer: str | None = None,
         patience: int = Settings.patience,
         n_jobs: int | None = None,
         random_state: int | None = 0,
@@ -104,6 +110,7 @@ class ChainCRF(BaseEstimator):
         self.boundary_weights = boundary_weights
         self.span_constraints = span_constraints
         self.edge_features = edge_features
+        self.tokenizer = tokenizer
         self.patience = patience
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -133,7 +140,7 @@ class ChainCRF(BaseEstimator):
         dev = None if X_dev is None else (X_dev, y_dev)
         start = getattr(self, "model_", None) if self.warm_start else None
         with Threads(self.n_jobs) as threads, self._progress() as watch:
-            dataset = encode_dataset(X, y, threads, self.template, sample_weight)
+            dataset = encode_dataset(X, y, threads, self.template, sample_weight, tokenizer=self.tokenizer)
             fit = fit_chain(dataset, options, trainer, settings, threads, dev=dev, start=start, watch=watch)
         self.model_ = replace(fit.model, n_jobs=self.n_jobs)
         self.classes_, self.span_scheme_, self.n_stray_spans_ = (
@@ -165,6 +172,14 @@ class ChainCRF(BaseEstimator):
     def predict_marginals(self, X: Any) -> list[list[dict[Label, float]]]:
         """For each token, the probability of each label."""
         return self._fitted.predict_marginals(X)
+
+    def predict_spans(self, X: Any) -> list[list[Span]]:
+        """The spans of each best labelling, in tokens, with their probabilities."""
+        return self._fitted.predict_spans(X)
+
+    def tag_text(self, text: str) -> list[Span]:
+        """The spans in a text, in characters."""
+        return self._fitted.tag_text(text)
 
     def log_partition(self, X: Any) -> list[float]:
         """log Z for each sequence."""

@@ -8,9 +8,9 @@ from crfkit.errors import DataError, DataTypeError
 from crfkit.features.batch import Batch
 from crfkit.features.items import check_values
 from crfkit.features.shard import Chunk, Shard
-from crfkit.features.vocabulary import Names
 from crfkit.runtime.jit import Array
 from crfkit.runtime.memory import offsets_of
+from crfkit.runtime.names import Names
 
 
 def is_array(sequence: Any) -> bool:

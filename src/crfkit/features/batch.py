@@ -46,11 +46,13 @@ class Batch:
 
 
 def concatenate(shards: Sequence[Batch]) -> Batch:
-    """Join shards that have no labels yet."""
+    """Join shards of sequences, with or without labels."""
+    labels = [shard.labels for shard in shards if shard.labels is not None]
     all_ones = all(shard.values is None for shard in shards)
     return Batch(
         join_offsets([shard.example_offsets for shard in shards]),
         join_offsets([shard.token_offsets for shard in shards]),
         np.concatenate([shard.attributes for shard in shards]),
         None if all_ones else np.concatenate([shard.values_or_ones() for shard in shards]),
+        np.concatenate(labels, axis=1) if labels else None,
     )

@@ -37,10 +37,10 @@ class Dataset:
         return self.batch.labels[0]
 
 
-def labelled_sequences(X: Any, y: Any) -> Iterator[tuple[int, Any, list[Any]]]:
+def labelled_sequences(X: Any, y: Any, first_number: int = 0) -> Iterator[tuple[int, Any, list[Any]]]:
     """Each sequence's number, tokens and labels, checked to match in length."""
     pairs = zip_longest(each_sequence(X, "X"), each_sequence(y, "y"), fillvalue=_MISSING)
-    for number, (tokens, labels) in enumerate(pairs):
+    for number, (tokens, labels) in enumerate(pairs, first_number):
         if tokens is _MISSING or labels is _MISSING:
             longer = number + 1 + sum(1 for _ in pairs)
             n_x, n_y = (number, longer) if tokens is _MISSING else (longer, number)
@@ -64,20 +64,22 @@ def check_labels(labels: list[Any], number: int, like: type) -> None:
             )
 
 
-class _LabelNumbering:
+class LabelNumbering:
     def __init__(self) -> None:
         self.numbers: dict[Any, int] = defaultdict(count().__next__)
-        self.ids: list[int] = []
         self._types: set[type] = set()
 
-    def extend(self, labels: list[Any], number: int) -> None:
+    def check(self, labels: list[Any], number: int) -> None:
         if not self._types.issuperset(map(type, labels)):
-            check_labels(labels, number, type(next(iter(self.numbers), labels[0])))
+            check_labels(labels, number, next(iter(self._types), type(labels[0])))
             self._types.update(map(type, labels))
-        self.ids.extend(map(self.numbers.__getitem__, labels))
+
+    def number(self, labels: list[Any]) -> Iterator[int]:
+        return map(self.numbers.__getitem__, labels)
 
     def labels(self) -> list[Label]:
-        return [label.item() if isinstance(label, np.generic) else label for label in self.numbers]
+        kind = bool if self._types <= {bool, np.bool_} else int
+        return [str.__str__(label) if isinstance(label, str) else kind(label) for label in self.numbers]
 
 
 def _checked_weights(sample_weight: Any) -> Array:
@@ -99,29 +101,31 @@ def encode_dataset(
     template: Template | None = None,
     sample_weight: Sequence[float] | Array | None = None,
     encoder: Encoder | None = None,
+    tokenizer: str | None = None,
 ) -> Dataset:
     """Sequences that are empty or weigh nothing are left out."""
     weights = None if sample_weight is None else _checked_weights(sample_weight)
-    numbering, kept = _LabelNumbering(), []
+    numbering, kept, ids = LabelNumbering(), [], list[int]()
 
     def usable() -> Iterator[tuple[int, Any]]:
         number = -1
         wanted = chain(() if weights is None else weights, repeat(1))
         for (number, tokens, labels), weight in zip(labelled_sequences(X, y), wanted, strict=False):
             if labels and weight:
-                numbering.extend(labels, number)
+                numbering.check(labels, number)
+                ids.extend(numbering.number(labels))
                 kept.append(number)
                 yield number, tokens
         if weights is not None and len(weights) != number + 1:
             raise DataError(f"sample_weight has {len(weights)} entries for {number + 1} sequences")
 
-    sequences = usable()
-    if not (first := next(sequences, None)):
+    chunks = chunks_of(usable())
+    if not (first := next(chunks, None)):
         raise DataError("there is no data: no sequence has any tokens (and a weight above 0)")
-    encoder = encoder or Encoder.suited_to(first[1], first[0], template)
-    vocabulary = Vocabulary()
-    shards = threads.stream(encoder.encode, chunks_of(chain([first], sequences)))
+    encoder = encoder or Encoder.suited_to(first.sequences[0], first.numbers[0], template)
+    encoder, vocabulary = encoder.with_tokenizer(tokenizer, first), Vocabulary()
+    shards = threads.stream(encoder.encode, chain([first], chunks))
     batch = concatenate([shard.batch.renumbered(vocabulary.add(shard.names)) for shard in shards])
-    labels = np.array([numbering.ids], np.int32)
+    labels = np.array([ids], np.int32)
     batch = replace(batch, labels=labels, example_weights=None if weights is None else weights[kept])
     return Dataset(batch, numbering.labels(), encoder, vocabulary)

@@ -1,7 +1,7 @@
 """The form of input that a model takes, and the way from that form to a shard."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -14,6 +14,7 @@ from crfkit.features.expansion import Expander
 from crfkit.features.items import encode_items
 from crfkit.features.shard import Chunk, Shard
 from crfkit.features.template import Template
+from crfkit.formats.tokenizer import check_tokenizer, tokenizer_behind
 
 Form = Literal["items", "arrays", "tokens"]
 
@@ -30,7 +31,7 @@ def _form_of(sequence: Any, has_template: bool) -> Form:
     token = sequence[0]
     if isinstance(token, np.ndarray) and token.dtype.kind in "biuf":
         return "arrays"
-    if isinstance(token, Mapping) or (isinstance(token, list | set | frozenset) and not has_template):
+    if isinstance(token, Mapping) or (isinstance(token, list | Set) and not has_template):
         return "items"
     return "tokens"
 
@@ -57,6 +58,9 @@ class Encoder:
     column_names: tuple[str, ...] | None = None
     template: Template | None = None
     template_is_builtin: bool = False
+    ignores_extra_columns: bool = False  # as CRF++ and Wapiti do
+    tokenizer: str | None = None
+    tuples_are_names: bool = False  # as in CRFsuite, which has no columns
 
     @staticmethod
     def suited_to(sequence: Any, number: int, template: Template | None) -> "Encoder":
@@ -84,6 +88,8 @@ class Encoder:
         return Expander(self.template)
 
     def encode(self, chunk: Chunk) -> Shard:
+        if self.tuples_are_names and all(type(sequence) is list for sequence in chunk.sequences):
+            return encode_items(chunk, tuples_are_names=True)
         has_template = self.template is not None and not self.template_is_builtin
         for sequence, number in zip(chunk.sequences, chunk.numbers, strict=True):
             if (sequence if type(sequence) is list else sequence.shape[0]) and (
@@ -97,7 +103,17 @@ class Encoder:
             matrices = list(map(_matrix, chunk.sequences, chunk.numbers))
             return encode_arrays(chunk._replace(sequences=matrices), self.n_columns, self.column_names)
         chunk = chunk._replace(sequences=list(map(_rows, chunk.sequences)))
-        return encode_items(chunk) if self.form == "items" else self._expander.encode(chunk, self.n_columns)
+        if self.form == "items":
+            return encode_items(chunk)
+        return self._expander.encode(chunk, self.n_columns, self.ignores_extra_columns)
+
+    def with_tokenizer(self, tokenizer: str | None, sample: Chunk) -> "Encoder":
+        """For single words, the given tokeniser or else the one that the sample suggests."""
+        if tokenizer is None and self.form == "tokens" and self.n_columns == 1 and not self.tokenizer:
+            tokens = (token for sequence in sample.sequences for token in _rows(sequence))
+            words = (token[0] if isinstance(token, tuple | list) and token else token for token in tokens)
+            tokenizer = tokenizer_behind(word for word in words if isinstance(word, str))
+        return self if tokenizer is None else replace(self, tokenizer=check_tokenizer(tokenizer))
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -106,6 +122,9 @@ class Encoder:
             "column_names": self.column_names,
             "template": self.template and self.template.to_json(),
             "template_is_builtin": self.template_is_builtin,
+            "ignores_extra_columns": self.ignores_extra_columns,
+            "tokenizer": self.tokenizer,
+            "tuples_are_names": self.tuples_are_names,
         }
 
     @staticmethod
@@ -116,4 +135,14 @@ class Encoder:
             raise ValueError("its description of the input is inconsistent")
         if template and template.columns and template.columns[-1] >= n_columns:
             raise ValueError("its template reads a column that the input lacks")
-        return Encoder(form, n_columns, names and tuple(map(str, names)), template, bool(data["template_is_builtin"]))
+        flags = bool(data["template_is_builtin"]), bool(data["ignores_extra_columns"])
+        tokenizer = None if data["tokenizer"] is None else check_tokenizer(data["tokenizer"])
+        return Encoder(
+            form,
+            n_columns,
+            tuple(map(str, names)) if names else None,
+            template,
+            *flags,
+            tokenizer,
+            bool(data["tuples_are_names"]),
+        )

@@ -5,6 +5,7 @@ rule's distinct combinations of integer ids. Only those are spelt out, so that a
 strings as in CRF++ and share one vocabulary with every other form of input.
 """
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import chain, count
@@ -15,11 +16,13 @@ import numpy as np
 
 from crfkit.errors import DataError, DataTypeError
 from crfkit.features.batch import Batch
+from crfkit.features.rules import View
 from crfkit.features.shard import Chunk, Shard
-from crfkit.features.template import Template, View
-from crfkit.features.vocabulary import SLACK, Names, Vocabulary
+from crfkit.features.template import Template
+from crfkit.features.vocabulary import Vocabulary
 from crfkit.runtime.jit import Array, kernel
 from crfkit.runtime.memory import offsets_of
+from crfkit.runtime.names import SLACK, Names
 from crfkit.runtime.rawbytes import copy_bytes, mix
 
 
@@ -27,6 +30,7 @@ class _Program(NamedTuple):
     """A template as arrays. Rule r has the macros rule_offsets[r]:rule_offsets[r + 1]."""
 
     rule_offsets: Array
+    anchors: Array
     offsets: Array
     views: Array
     # Macro m of rule r follows texts[m + r], and the rule ends with one more.
@@ -36,8 +40,8 @@ class _Program(NamedTuple):
 class _Tokens(NamedTuple):
     """Every view of every token, as ids of `strings`. Sequences lie apart, with placeholders between.
 
-    A token's cell, at places[token], is its word's number in cells[column of the view]. The view's
-    string for that word is words[starts[view] + cell].
+    A token's cell, at places[0, token], is its word's number in cells[column of the view]. The view's
+    string for that word is words[starts[view] + cell]. Further rows of `places` are for the other anchors.
     """
 
     places: Array
@@ -56,18 +60,21 @@ class Expander:
         self._functions = {each: template.function_of(each) for view in self._views for each in view.transforms}
         self._columns = template.columns
         self._view_columns = np.array([self._columns.index(view.column) for view in self._views], np.int64)
-        self._reach = max((abs(macro.offset) for macro in macros), default=0)
-        self._placeholders = [f"_B{offset:+}" for offset in range(-self._reach, self._reach + 1) if offset]
+        self._reach = max((abs(macro.offset) + bool(macro.anchor) for macro in macros), default=0)
+        self._placeholders = {view: template.placeholders(view, self._reach) for view in self._views}
         self._program = _Program(
             offsets_of([len(rule.macros) for rule in template.rules]),
+            np.array([macro.anchor for macro in macros], np.int64),
             np.array([macro.offset for macro in macros], np.int64),
             np.array([self._views.index(macro.view) for macro in macros], np.int64),
             Names.of([text for rule in template.rules for text in rule.texts]),
         )
 
-    def encode(self, chunk: Chunk, n_columns: int) -> Shard:
-        tokens = self._intern(chunk, n_columns)
-        n_tokens, n_rules = len(tokens.places), len(self._template.rules)
+    def encode(self, chunk: Chunk, n_columns: int, or_more: bool = False) -> Shard:
+        tokens = self._intern(
+            chunk, _checked_tokens(chunk, range(n_columns, sys.maxsize if or_more else n_columns + 1))
+        )
+        n_tokens, n_rules = tokens.places.shape[1], len(self._template.rules)
         attributes, firsts = np.empty(n_tokens * n_rules, np.int32), np.empty(n_tokens * n_rules, np.int32)
         name_offsets, rule_ends = np.empty(n_tokens * n_rules + 1, np.int64), np.empty(n_rules, np.int64)
         keys, table = np.empty(n_tokens, np.int64), np.empty(8 << n_tokens.bit_length(), np.int64)
@@ -76,7 +83,7 @@ class Expander:
         _spell(self._program, tokens, firsts, rule_ends, names.text)
         return Shard(Batch(chunk.offsets, np.arange(n_tokens + 1) * n_rules, attributes), names)
 
-    def _intern(self, chunk: Chunk, n_columns: int) -> _Tokens:
+    def _intern(self, chunk: Chunk, tokens: list[Any]) -> _Tokens:
         reach, lengths = self._reach, np.diff(chunk.offsets)
         places = np.arange(chunk.offsets[-1]) + np.repeat((2 * np.arange(len(lengths)) + 1) * reach, lengths)
         cells = np.empty((len(self._columns), len(places) + 2 * reach * len(lengths)), np.int32)
@@ -87,7 +94,6 @@ class Expander:
             cells[:, chunk.offsets[1:] + gaps + reach + distance] = reach + distance
 
         seen: dict[View, list[str]] = {}
-        tokens = _checked_tokens(chunk, n_columns)
         for row, column in zip(cells, self._columns, strict=True):
             numbers: dict[str, int] = defaultdict(count(2 * reach).__next__)
             words = tokens if tokens and isinstance(tokens[0], str) else map(itemgetter(column), tokens)
@@ -103,10 +109,17 @@ class Expander:
                 )
             seen[View(column, ())] = list(numbers)
 
-        lists = [self._placeholders + self._words_of(view, seen) for view in self._views]
+        lists = [self._placeholders[view] + self._words_of(view, seen) for view in self._views]
         strings = Vocabulary(sum(map(len, lists)))
         ids = strings.add(Names.of(list(chain.from_iterable(lists))))
-        return _Tokens(places, cells, self._view_columns, offsets_of(list(map(len, lists))), ids, strings.names)
+        anchors = [places]
+        if self._program.anchors.any():
+            anchors += [
+                np.repeat(edges + gaps + reach, lengths) for edges in (chunk.offsets[:-1] - 1, chunk.offsets[1:])
+            ]
+        return _Tokens(
+            np.array(anchors), cells, self._view_columns, offsets_of(list(map(len, lists))), ids, strings.names
+        )
 
     def _words_of(self, view: View, seen: dict[View, list[str]]) -> list[str]:
         if view not in seen:
@@ -115,13 +128,13 @@ class Expander:
         return seen[view]
 
 
-def _checked_tokens(chunk: Chunk, n_columns: int) -> list[Any]:
-    """All strings, or all rows of `n_columns` columns."""
+def _checked_tokens(chunk: Chunk, widths: range) -> list[Any]:
+    """All strings, or all rows with an allowed number of columns."""
     tokens: list[Any] = list(chain.from_iterable(chunk.sequences))
     kinds: Iterable[type] = set(map(type, tokens))
-    if n_columns == 1 and all(issubclass(kind, str) for kind in kinds):
+    if 1 in widths and all(issubclass(kind, str) for kind in kinds):
         return tokens
-    if all(issubclass(kind, tuple | list) for kind in kinds) and set(map(len, tokens)) <= {n_columns}:
+    if all(issubclass(kind, tuple | list) for kind in kinds) and all(size in widths for size in set(map(len, tokens))):
         return tokens
     rows = [(token,) if isinstance(token, str) else token for token in tokens]
     for at, row in enumerate(rows):
@@ -130,9 +143,9 @@ def _checked_tokens(chunk: Chunk, n_columns: int) -> list[Any]:
                 f"{chunk.place(at)}: a raw token is a string or a tuple of strings, not {row!r:.40} "
                 f"({type(row).__name__})"
             )
-        if len(row) != n_columns:
+        if len(row) not in widths:
             raise DataError(
-                f"{chunk.place(at)}: the token {tokens[at]!r:.60} has {len(row)} column(s), not {n_columns}"
+                f"{chunk.place(at)}: the token {tokens[at]!r:.60} has {len(row)} column(s), not {widths.start}"
             )
     return rows
 
@@ -140,7 +153,7 @@ def _checked_tokens(chunk: Chunk, n_columns: int) -> list[Any]:
 @kernel
 def _string_at(program: _Program, tokens: _Tokens, macro: int, token: int) -> int:
     view = program.views[macro]
-    cell = tokens.cells[tokens.columns[view], tokens.places[token] + program.offsets[macro]]
+    cell = tokens.cells[tokens.columns[view], tokens.places[program.anchors[macro], token] + program.offsets[macro]]
     return tokens.words[tokens.starts[view] + cell]
 
 

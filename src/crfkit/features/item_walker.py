@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from crfkit.features.batch import MAX_VALUE
-from crfkit.features.vocabulary import SLACK, Names
 from crfkit.runtime.jit import Array, kernel
+from crfkit.runtime.names import SLACK, Names
 from crfkit.runtime.pyobjects import (
     clear_error,
     copy_from,
@@ -49,32 +49,33 @@ def walk_items(sequences: list[Any], n_tokens: int) -> tuple[Names, Array, Array
     """The name of every entry, the tokens' offsets and the values; None if the items are unusual."""
     # Pages that are never written cost nothing, so the first guess is generous.
     room = 64 * n_tokens + 256
-    while (count := walk_sequences(id(sequences), walk := new_walk(n_tokens, room, 32 * room))) == OUT_OF_ROOM:
-        room *= 4
-    if count == UNUSUAL:
+    count = OUT_OF_ROOM
+    while count == OUT_OF_ROOM:
+        walk = new_walk(n_tokens, room, 32 * room)
+        (n_walked, count), room = walk_sequences(id(sequences), walk), 4 * room
+    if count == UNUSUAL or n_walked != n_tokens:
         return None
     values = walk.values[:count]
     names = Names(walk.names.text, walk.names.offsets[: count + 1])
     return names, walk.token_offsets, None if (values == 1).all() else values.copy()
 
 
-def _walk_sequences(sequences: int, walk: Walk) -> int:
-    """The number of entries in a list of lists of items, or OUT_OF_ROOM, or UNUSUAL."""
+def _walk_sequences(sequences: int, walk: Walk) -> tuple[int, int]:
+    """For a list of lists of items: the number of tokens, and that of entries or OUT_OF_ROOM or UNUSUAL."""
     token = count = 0
     walk.token_offsets[0] = walk.names.offsets[0] = 0
     for number in range(list_length(sequences)):
         sequence = list_item(sequences, number)
         if type_of(sequence) != walk.types[1] or token + list_length(sequence) >= len(walk.token_offsets):
-            return UNUSUAL
+            return token, UNUSUAL
         for position in range(list_length(sequence)):
             count = _walk_item(list_item(sequence, position), walk, count)
             if count < 0:
                 clear_error(0)
-                return count
+                return token, count
             token += 1
             walk.token_offsets[token] = count
-    # Another thread may have changed a list since its length was taken.
-    return count if token + 1 == len(walk.token_offsets) else UNUSUAL
+    return token, count
 
 
 walk_sequences = kernel(_walk_sequences, nogil=False)

@@ -1,7 +1,7 @@
 """CRFsuite-style items, which are dicts or lists of attribute names, to a shard."""
 
-from collections.abc import Iterator, Mapping
-from itertools import chain
+from collections.abc import Iterator, KeysView, Mapping
+from itertools import chain, count
 from numbers import Real
 from typing import Any
 
@@ -10,22 +10,22 @@ import numpy as np
 from crfkit.errors import DataError, DataTypeError
 from crfkit.features.batch import MAX_VALUE, Batch
 from crfkit.features.shard import Chunk, Shard
-from crfkit.features.vocabulary import Names
 from crfkit.runtime.jit import Array, is_compiled
 from crfkit.runtime.memory import offsets_of, owners
+from crfkit.runtime.names import Names
 
-_COLLECTIONS = (list, set, frozenset, tuple)
+_COLLECTIONS = (list, set, frozenset, tuple, KeysView)
 _MAX_DEPTH = 50
 
 
-def encode_items(chunk: Chunk) -> Shard:
+def encode_items(chunk: Chunk, tuples_are_names: bool = False) -> Shard:
     if is_compiled():
         from crfkit.features.item_walker import walk_items
 
         if walked := walk_items(chunk.sequences, int(chunk.offsets[-1])):
             names, token_offsets, values = walked
             return Shard(Batch(chunk.offsets, token_offsets, np.arange(names.size, dtype=np.int32), values), names)
-    return _encode_any_items(chunk)
+    return _encode_any_items(chunk, tuples_are_names)
 
 
 def flatten(item: Any, prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
@@ -60,6 +60,22 @@ def flatten(item: Any, prefix: str = "", depth: int = 0) -> Iterator[tuple[str, 
             )
 
 
+def named_values(item: Any, place: str) -> dict[str, float]:
+    """An item as a flat dict."""
+    values: dict[str, float] = {}
+    try:
+        for name, value in flatten(item):
+            for key, number in (
+                [(name, value)]
+                if type(value) is float
+                else flatten({name: dict(zip(map(str, count()), value, strict=False))})
+            ):
+                values[key] = values.get(key, 0.0) + number
+    except DataError as error:
+        raise type(error)(f"{place}: {error}") from None
+    return values
+
+
 def _under(prefix: str) -> str:
     return f" under key {prefix[:-1]!r}" if prefix else ""
 
@@ -91,14 +107,14 @@ def check_values(values: Array, place: Any) -> None:
         raise DataError(f"{place(index)} {_bad_value(values.flat[index])}")
 
 
-def _encode_any_items(chunk: Chunk) -> Shard:
+def _encode_any_items(chunk: Chunk, tuples_are_names: bool) -> Shard:
     names: list[str] = []
     values: list[float] = []
     ends = [0]
     vectors: dict[tuple[str, int], list[tuple[int, Array]]] = {}
     for token, item in enumerate(chain.from_iterable(chunk.sequences)):
         try:
-            if isinstance(item, tuple):
+            if isinstance(item, tuple) and not tuples_are_names:
                 raise DataTypeError("this token is a tuple of columns, but others are dicts or lists of names")
             for name, value in flatten(item):
                 if type(value) is float:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from crfkit.features.batch import Batch
-from crfkit.features.vocabulary import Names
 from crfkit.runtime.jit import Array
+from crfkit.runtime.names import Names
 
 
 class Chunk(NamedTuple):

@@ -1,70 +1,19 @@
 """Strings to consecutive ids, without a Python object per string. Matches are exact."""
 
-import itertools
-from collections.abc import Sequence
-from typing import NamedTuple
-
 import numpy as np
 
 from crfkit.runtime.jit import Array, kernel
-from crfkit.runtime.memory import offsets_of, select_runs
+from crfkit.runtime.names import SLACK, Names
 from crfkit.runtime.rawbytes import copy_bytes, mix, word_at
 from crfkit.runtime.simd import prefetch
 
 # Names are read in words of 8 bytes, and never fewer than three, so that the loops are predictable.
 _MIN_READ = 24
-SLACK = _MIN_READ + 8
 
 # Names are looked up this many at a time, so that their cache misses overlap.
 _GROUP = 32
 _ID_BITS = 32
 _ID_MASK = (1 << _ID_BITS) - 1
-
-
-class Names(NamedTuple):
-    """UTF-8 strings end to end. At least SLACK bytes follow the last one."""
-
-    text: Array
-    offsets: Array
-
-    @staticmethod
-    def of(strings: Sequence[str]) -> "Names":
-        joined = "".join(strings)
-        if joined.isascii():
-            return Names.of_bytes(joined.encode(), offsets_of(np.fromiter(map(len, strings), np.int64)))
-        encoded = [string.encode(errors="surrogatepass") for string in strings]
-        return Names.of_bytes(b"".join(encoded), offsets_of(np.fromiter(map(len, encoded), np.int64)))
-
-    @staticmethod
-    def of_bytes(text: bytes, offsets: Array) -> "Names":
-        return Names(np.frombuffer(bytearray(text + bytes(SLACK)), np.uint8), offsets)
-
-    @property
-    def size(self) -> int:
-        return len(self.offsets) - 1
-
-    def strings(self) -> list[str]:
-        text, offsets = self.text.tobytes(), self.offsets.tolist()
-        return [text[start:end].decode(errors="replace") for start, end in itertools.pairwise(offsets)]
-
-    def select(self, chosen: Array) -> "Names":
-        offsets, text = np.zeros(len(chosen) + 1, np.int64), bytearray()
-        # In pieces, because the indexes take eight times the room of the text.
-        for at in range(0, len(chosen), 1 << 14):
-            piece, indexes = select_runs(self.offsets, chosen[at : at + (1 << 14)])
-            offsets[at : at + len(piece)] = piece + len(text)
-            text += self.text[indexes].data
-        return Names.of_bytes(bytes(text), offsets)
-
-    def start_with(self, prefix: str, whole: bool = False) -> Array:
-        """Which names begin with `prefix`, or, if `whole`, equal it."""
-        wanted, lengths = prefix.encode(), np.diff(self.offsets)
-        found = np.flatnonzero(lengths == len(wanted) if whole else lengths >= len(wanted))
-        for at, byte in enumerate(wanted):
-            found = found[self.text[self.offsets[found] + at] == byte]
-        result = np.zeros(self.size, bool)
-        result[found] = True
-        return result
 
 
 @kernel

@@ -167,8 +167,6 @@ def read_blocks(
         sample += [line for line in paragraph[1] if not line.startswith("#") and not _is_document_mark(line)]
         if len(sample) >= lookahead:
             break
-    if any("\0" in line for line in sample):
-        raise DataError(f"{source} holds NUL characters: it is not text, or needs --encoding (such as utf-16)")
     if not sample:
         every_line = (line for _, run in head for line in run)
         sample = [line for line in every_line if not _is_document_mark(line) and not line.startswith("# ")]

@@ -1,31 +1,27 @@
 """A whole file of sequences, in memory."""
 
-import sys
-import warnings
 from bisect import bisect_left
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from itertools import chain
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from crfkit.errors import DataError
-from crfkit.formats.columns import Block, Dialect, read_blocks
-from crfkit.formats.selection import Column, Selection, select
-from crfkit.formats.text import FilePath, display_name, open_text
-from crfkit.labels.spans import parse_tags
-
-FORMATS = {"auto": None, "columns": False, "conllu": True}
+from crfkit.formats.examples import ReadOptions
+from crfkit.formats.reading import open_examples
+from crfkit.formats.selection import Column, Selection
+from crfkit.formats.text import FilePath
 
 
 @dataclass(frozen=True, repr=False)
 class Corpus:
-    """`y` is empty if the file was read without labels. `document_starts` has each document's first sequence."""
-
     X: list[list[Any]]
-    y: list[list[str]]
-    document_starts: list[int]
-    selection: Selection
+    y: list[list[Any]]  # empty if the file was read without labels
+    weights: list[float]
+    document_starts: list[int]  # each document's first sequence
+    format: str
+    selection: Selection | None
+    tokenizer: str | None  # what made the tokens, if the file held text
+    problems: list[str]  # what could not be taken as given
 
     def __len__(self) -> int:
         return len(self.X)
@@ -33,86 +29,58 @@ class Corpus:
     def subset(self, numbers: Sequence[int]) -> "Corpus":
         """The sequences with these numbers, which rise."""
         starts = sorted({bisect_left(numbers, start) for start in self.document_starts} - {len(numbers)})
-        return Corpus([self.X[k] for k in numbers], [self.y[k] for k in numbers if self.y], starts, self.selection)
+        X, y, weights = (
+            [self.X[k] for k in numbers],
+            [self.y[k] for k in numbers if self.y],
+            [self.weights[k] for k in numbers],
+        )
+        return replace(self, X=X, y=y, weights=weights, document_starts=starts)
 
     def __repr__(self) -> str:
         return f"<Corpus: {len(self.X):,} sequences, {sum(map(len, self.X)):,} tokens>"
 
 
-def is_conllu(format: str) -> bool | None:
-    if format not in FORMATS:
-        raise ValueError(f"the format must be one of {', '.join(FORMATS)}, not {format!r}")
-    return FORMATS[format]
-
-
 def read_corpus(
     path: FilePath,
     *,
-    label_column: Column | None = None,
-    columns: Sequence[Column] | None = None,
-    labelled: bool = True,
     format: str = "auto",
     encoding: str = "utf-8",
+    label_column: Column | None = None,
+    columns: Sequence[Column] | None = None,
+    id_column: str | None = None,
+    tokenizer: str | None = None,
+    labelled: bool = True,
 ) -> Corpus:
-    """Read a CoNLL column file or CoNLL-U.
+    """Read a file in any format of `docs/files.md`. By default its content says which.
 
-    By default the label is the last column and the inputs are those before it; in CoNLL-U they are UPOS
-    and FORM. A token is a string if there is one input column, and otherwise a tuple.
+    In a column file the label is the last column and the inputs are those before it; in CoNLL-U they are
+    UPOS and FORM. A token is a string if there is one input column, and otherwise a tuple.
     """
-    return read_selected(
-        path, lambda dialect, source: select(dialect, source, label_column, columns, labelled), format, encoding
+    columns = [columns] if isinstance(columns, str | int) else columns
+    return read_with(path, ReadOptions(format, encoding, label_column, columns, id_column, tokenizer, bool(labelled)))
+
+
+def read_with(path: FilePath, options: ReadOptions) -> Corpus:
+    X, y, weights, starts, is_new_document = [], [], list[float](), list[int](), True
+    with open_examples(path, options) as (examples, reading):
+        for example in examples:
+            is_new_document |= example.starts_document
+            if example.tokens:
+                if is_new_document:
+                    starts.append(len(weights))
+                X.append(example.tokens)
+                y.append(example.labels or [])
+                weights.append(example.weight)
+                is_new_document = False
+    if not X:
+        raise DataError(f"{reading.name} holds no data")
+    return Corpus(
+        X,
+        y if options.labelled else [],
+        weights,
+        starts,
+        reading.format,
+        reading.selection,
+        reading.tokenizer,
+        reading.problems,
     )
-
-
-def read_selected(path: FilePath, choose: Callable[[Dialect, str], Selection], format: str, encoding: str) -> Corpus:
-    with open_text(path, encoding) as file:
-        return _collect(read_blocks(file, display_name(path), is_conllu(format)), choose, display_name(path))
-
-
-def _collect(blocks: Iterable[Block], choose: Callable[[Dialect, str], Selection], source: str) -> Corpus:
-    X: list[list[Any]] = []
-    y: list[list[str]] = []
-    selection, starts, is_new_document, doubtful = None, [], True, []
-    for block in blocks:
-        is_new_document |= block.starts_document
-        if not block.fields:
-            continue
-        selection = selection or choose(block.dialect, source)
-        if is_new_document:
-            starts.append(len(X))
-            is_new_document = False
-        block.fields[:] = map(sys.intern, block.fields)
-        X.append(selection.tokens(block))
-        if selection.label is not None:
-            y.append(block.column(selection.label))
-            if "" in y[-1]:
-                raise DataError(f"{source}, line {block.line_of(y[-1].index(''))}: the label is empty")
-            if block.fields[0] == "#" and not block.dialect.tabbed:
-                doubtful.append((len(y) - 1, block.line_of(0)))
-    if not selection:
-        raise DataError(f"{source} holds no data")
-    if selection.is_conllu and selection.label is not None and set(chain.from_iterable(y)) == {"_"}:
-        raise DataError(f"{source} has no labels: {selection.name(selection.label)} is _ on every line")
-    corpus = Corpus(X, y, starts, selection)
-    return _without_comments(corpus, doubtful, source) if doubtful else corpus
-
-
-def _without_comments(corpus: Corpus, doubtful: list[tuple[int, int]], source: str) -> Corpus:
-    """A comment that opens a sequence can have as many words as a token has columns. Its last word gives it away."""
-    counts = Counter(chain.from_iterable(corpus.y))
-    counts.subtract(corpus.y[number][0] for number, _ in doubtful)
-    are_spans = parse_tags(list(+counts)) is not None
-    for number, line in doubtful:
-        label = corpus.y[number][0]
-        if counts[label] or (are_spans and parse_tags([*+counts, label])):
-            continue
-        if are_spans:
-            del corpus.X[number][0], corpus.y[number][0]
-        elif label != "#":
-            counts[label] = 1
-            warnings.warn(
-                f"{source}, line {line}: read as the token # with the label {label!r}, which no other token has. "
-                "If it is a comment, write it as '# key = value'",
-                stacklevel=2,
-            )
-    return corpus.subset([number for number, tokens in enumerate(corpus.X) if tokens])

@@ -43,3 +43,14 @@ def write_atomically(path: FilePath, content: bytes) -> None:
         os.fsync(file.fileno())
         file.close()
         draft.replace(target)
+
+
+def check_output(output: str, *inputs: FilePath | None) -> None:
+    """Before a command does its work: the output can be written, and is none of its inputs."""
+    if output == "-":
+        raise ValueError("a model cannot be written to standard output; give -o a file name")
+    check_writable(output)
+    if os.path.exists(output) and any(
+        path and os.path.exists(path) and os.path.samefile(path, output) for path in inputs
+    ):
+        raise ValueError(f"the output {output} is one of the input files, and would be lost")

@@ -11,16 +11,18 @@ Column = int | str
 
 class Selection(NamedTuple):
     is_conllu: bool
-    width: int
+    width: int | None  # None for an imported model, which does not say
     inputs: tuple[int, ...]
     label: int | None
+    names: tuple[str, ...] = ()  # a table's header
+    keys: tuple[str, ...] = ()  # the JSON keys that were asked for: the label's, then the inputs'
 
     @staticmethod
     def from_json(data: dict[str, Any], n_inputs: int) -> "Selection":
-        found = Selection(
-            bool(data["is_conllu"]), int(data["width"]), tuple(map(int, data["inputs"])), int(data["label"])
-        )
-        if len(found.inputs) != n_inputs or not all(0 <= k < found.width for k in (*found.inputs, found.label or 0)):
+        width, inputs, label = int(data["width"]), tuple(map(int, data["inputs"])), int(data["label"])
+        names, keys = (tuple(map(str, data[name])) for name in ("names", "keys"))
+        found = Selection(bool(data["is_conllu"]), width, inputs, label, names, keys)
+        if len(inputs) != n_inputs or not all(0 <= k < width for k in (*inputs, label)) or len(names) not in (0, width):
             raise ValueError("its file's columns do not fit its input")
         return found
 
@@ -30,23 +32,25 @@ class Selection(NamedTuple):
         return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
 
     def name(self, column: int) -> str:
-        return CONLLU_COLUMNS[column] if self.is_conllu else f"column {column}"
+        names = CONLLU_COLUMNS if self.is_conllu else self.names or (*self.keys[1:], *self.keys[:1])
+        return names[column] if len(names) == self.width and names[column] else f"column {column}"
 
     def adapted_to(self, dialect: Dialect, source: str) -> "Selection":
         """The same inputs in another file, which may lack the label column or have the inputs alone."""
         n_inputs = len(self.inputs)
+        if self.names:
+            return Selection(False, n_inputs + 1, tuple(range(n_inputs)), n_inputs).adapted_to(dialect, source)
         if (dialect.is_conllu, dialect.width) == (self.is_conllu, self.width):
             return self
         if dialect.is_conllu and n_inputs == 1:
             return select(dialect, source)
         if not dialect.is_conllu:
-            if self.label is not None and not self.is_conllu and dialect.width == self.width - 1:
+            if self.label is not None and not self.is_conllu and dialect.width + 1 == self.width:
                 return Selection(False, dialect.width, tuple(k - (k > self.label) for k in self.inputs), None)
-            if dialect.width in (n_inputs, n_inputs + 1):
-                return Selection(
-                    False, dialect.width, tuple(range(n_inputs)), n_inputs if dialect.width > n_inputs else None
-                )
-        trained_on = "CoNLL-U" if self.is_conllu else f"{self.width} columns"
+            if dialect.width in (n_inputs, n_inputs + 1) or (self.width is None and dialect.width > n_inputs):
+                label = dialect.width - 1 if dialect.width > n_inputs else None
+                return Selection(False, dialect.width, tuple(range(n_inputs)), label)
+        trained_on = "CoNLL-U" if self.is_conllu else f"{self.width or 'several'} columns"
         raise DataError(
             f"{source} has {dialect.width} column(s), but the model was trained on {trained_on}, "
             f"and reads {n_inputs} of them"
@@ -55,7 +59,12 @@ class Selection(NamedTuple):
     def labelled_in(self, dialect: Dialect, source: str, label_column: Column | None = None) -> "Selection":
         """Like `adapted_to`, for a file that must have labels."""
         if label_column is not None:
-            return select(dialect, source, label_column, self.inputs if dialect.is_conllu == self.is_conllu else None)
+            return select(
+                dialect,
+                source,
+                label_column,
+                self.inputs if dialect.is_conllu == self.is_conllu and not self.names else None,
+            )
         adapted = self.adapted_to(dialect, source)
         if adapted.label is None:
             raise DataError(f"{source} has no label column: its {dialect.width} column(s) are all inputs of the model")

@@ -1,41 +1,65 @@
 """Text files, line by line."""
 
 import codecs
+import gzip
 import io
 import os
 import sys
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO
+from functools import partial
+from typing import Any, NamedTuple
 
 from crfkit.errors import DataError
 
 FilePath = str | os.PathLike[str]
+
+# A whole JSON export may be one line.
+MAX_LINE = 500_000_000
+
+
+class TextFile(NamedTuple):
+    name: str
+    lines: Iterator[str]
+    # From a pipe or a terminal, how many lines can be read without waiting; None for a file.
+    n_ready: int | None
 
 
 def display_name(path: FilePath) -> str:
     return "standard input" if path == "-" else os.fspath(path)
 
 
+def _lines(file: io.TextIOWrapper, name: str) -> Iterator[str]:
+    for line in iter(partial(file.readline, MAX_LINE), ""):
+        if len(line) == MAX_LINE:
+            raise DataError(f"{name} has a line of {MAX_LINE:,} characters or more, which is the limit")
+        yield line
+
+
 @contextmanager
-def open_text(path: FilePath, encoding: str = "utf-8") -> Iterator[IO[str]]:
-    """`-` is standard input. Any line ending reads as a newline, and a UTF-8 byte order mark is dropped."""
+def open_text(path: FilePath, encoding: str = "utf-8") -> Iterator[TextFile]:
+    """`-` is standard input, and gzip is unpacked. Any line ending reads as a newline; a UTF-8 BOM is dropped."""
+    name = display_name(path)
     try:
         codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
     except LookupError:
         raise DataError(f"there is no encoding called {encoding!r}") from None
-    with io.TextIOWrapper(
-        open(sys.stdin.fileno(), "rb", closefd=False) if path == "-" else open(path, "rb"), codec
-    ) as file:
+    # Closing the raw file does not wait for a thread that is still reading from the buffer above it.
+    with io.FileIO(sys.stdin.fileno() if path == "-" else os.fspath(path), closefd=path != "-") as raw:
+        binary: Any = io.BufferedReader(raw, 1 << 16)
+        head = binary.peek()
+        file = io.TextIOWrapper(gzip.GzipFile(fileobj=binary) if head.startswith(b"\x1f\x8b") else binary, codec)
         try:
-            yield file
+            yield TextFile(name, _lines(file, name), None if raw.seekable() else max(1, head.count(b"\n")))
         except UnicodeError as error:
             raise DataError(
-                f"{display_name(path)} is not {encoding} text ({error}); name its encoding with --encoding, "
-                "or encoding= in Python"
+                f"{name} is not {encoding} text ({error}); name its encoding with --encoding, or encoding= in Python"
             ) from None
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise DataError(f"{name} is a damaged gzip file: {error}") from None
 
 
 def read_lines(path: FilePath, encoding: str = "utf-8") -> list[str]:
     with open_text(path, encoding) as file:
-        return file.read().split("\n")
+        return [line.removesuffix("\n") for line in file.lines]

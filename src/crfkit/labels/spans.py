@@ -59,3 +59,10 @@ def parse_tags(labels: Sequence[Any]) -> TagSet | None:
     roles = np.array([ROLES[label[0]] for label in labels])
     types = np.array([-1 if label == "O" else numbers[label[2:]] for label in labels])
     return TagSet(tuple(labels), roles, types, tuple(names))
+
+
+def span_reading(labels: Sequence[Any]) -> TagSet:
+    """Labels that are not span tags are read as segments: each run of one label, other than O, is a span."""
+    outside = np.array([label == "O" for label in labels])
+    roles, types = np.where(outside, OUTSIDE, INSIDE), np.where(outside, -1, np.arange(len(labels)))
+    return parse_tags(labels) or TagSet(tuple(labels), roles, types, tuple(labels))

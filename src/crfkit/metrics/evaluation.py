@@ -94,10 +94,18 @@ def evaluate_ids(
         names, groups = ([name or "_" for name in tags.type_names], (wanted.types[i][same], found.types, wanted.types))
     else:
         names, groups = list(labels), (reference[agree], predicted, reference)
-    counts = zip(*(np.bincount(group, minlength=len(names)).tolist() for group in groups), strict=True)
-    rows = sorted(zip(names, counts, strict=True), key=lambda row: (isinstance(row[0], str), row[0]))
-    return Evaluation(
-        len(agree), float(agree.mean()), tags is not None, {name: Counts(*row) for name, row in rows if any(row)}
+    rows = sorted(
+        zip(names, count_by_group(*groups, len(names)), strict=True), key=lambda row: (isinstance(row[0], str), row[0])
+    )
+    return Evaluation(len(agree), float(agree.mean()), tags is not None, {name: row for name, row in rows if any(row)})
+
+
+def count_by_group(
+    correct: NDArray[Any], predicted: NDArray[Any], reference: NDArray[Any], n_groups: int
+) -> list[Counts]:
+    """Each argument has the group of every thing of its kind."""
+    return list(
+        map(Counts, *(np.bincount(groups, minlength=n_groups).tolist() for groups in (correct, predicted, reference)))
     )
 
 

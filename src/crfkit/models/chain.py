@@ -1,28 +1,37 @@
 """A fitted linear-chain CRF."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from crfkit.errors import DataError
+from crfkit.errors import DataError, DataTypeError
 from crfkit.features.chunks import chunks_of, numbered_sequences
 from crfkit.features.dataset import Label, check_labels, labelled_sequences
 from crfkit.features.encoder import Encoder
 from crfkit.features.shard import Chunk
-from crfkit.features.vocabulary import Names, Vocabulary
+from crfkit.features.vocabulary import Vocabulary
 from crfkit.formats.model_file import write_model_file
 from crfkit.formats.selection import Selection
 from crfkit.formats.text import FilePath
+from crfkit.formats.tokenizer import token_offsets
+from crfkit.labels.spans import TagSet, span_reading
 from crfkit.metrics.evaluation import evaluate
 from crfkit.models import queries
+from crfkit.models.spans import Span, in_characters, spans_of
 from crfkit.models.weights import edge_weights, link_weights, node_weights
 from crfkit.runtime.executor import Threads
-from crfkit.runtime.jit import Array
+from crfkit.runtime.jit import Array, is_compiled
+from crfkit.runtime.names import Names
 from crfkit.structures.chain import Chain, ChainLayout
+from crfkit.structures.support import Support
+
+if TYPE_CHECKING:
+    from crfkit.models.short_calls import ShortCalls
 
 R = TypeVar("R")
 
@@ -51,6 +60,8 @@ class ChainModel:
 
     def predict(self, X: Any) -> list[list[Label]]:
         """The most probable labelling of each sequence."""
+        if type(X) is list and len(X) == 1 and (short := self.short_calls()) and (ids := short.tag(X[0])):
+            return [[self.labels[label] for label in ids]]
         labels = np.array(self.labels, object)
 
         def answer(chain: Chain, chunk: Chunk) -> list[list[Label]]:
@@ -66,6 +77,29 @@ class ChainModel:
             return _cut([dict(zip(self.labels, row, strict=True)) for row in rows], chunk.offsets)
 
         return self._ask(answer, numbered_sequences(X))
+
+    def predict_spans(self, X: Any) -> list[list[Span]]:
+        """The spans of each best labelling, in tokens. Without span tags, a span is a run of one label."""
+
+        def answer(chain: Chain, chunk: Chunk) -> list[list[Span]]:
+            return spans_of(chain, self.padded_weights, queries.best_labels(chain, self.padded_weights), self.tags)
+
+        return self._ask(answer, numbered_sequences(X))
+
+    def tag_text(self, text: str) -> list[Span]:
+        """The spans in a text, which is one sequence, in characters."""
+        if not isinstance(text, str):
+            raise DataTypeError(f"tag_text takes one string, not {type(text).__name__}")
+        offsets = token_offsets(text, self.text_tokenizer())
+        return in_characters(self.predict_spans([[text[start:end] for start, end in offsets]])[0], offsets)
+
+    def text_tokenizer(self) -> str:
+        if self.encoder.form != "tokens" or self.encoder.n_columns != 1:
+            needs = (
+                f"{self.encoder.n_columns} columns per token" if self.encoder.form == "tokens" else "dicts or arrays"
+            )
+            raise DataError(f"plain text gives only words, and this model was trained on {needs}")
+        return self.encoder.tokenizer or "words"
 
     def log_partition(self, X: Any) -> list[float]:
         """For each sequence, the log of the sum of exp(score) over its allowed labellings."""
@@ -112,22 +146,30 @@ class ChainModel:
         """{(previous label, label): weight}, with None for the start and the end of the sequence."""
         return link_weights(self)
 
-    def file_columns(self) -> Selection:
+    def file_columns(self) -> Selection | None:
         """The columns of the file that it was trained on. Trained from Python, it takes the label to come last."""
         n = self.encoder.n_columns
         if self.encoder.form != "tokens":
-            raise DataError("this model was trained on dicts or arrays, so it cannot read a file of raw tokens")
-        return (
-            Selection.from_json(self.info["file"], n)
-            if "file" in self.info
-            else Selection(False, n + 1, tuple(range(n)), n)
-        )
+            return None
+        if "file" in self.info:
+            return Selection.from_json(self.info["file"], n)
+        return Selection(False, None if self.encoder.ignores_extra_columns else n + 1, tuple(range(n)), n)
+
+    def without_zeros(self) -> "ChainModel":
+        """Less the weights that are zero, and the attributes that this leaves with none."""
+        kept, layout, names = self.weights != 0, self.layout, self.attribute_names
+        nodes, edges, links = map(Support.keep_pairs, layout.tables, layout.split(kept))
+        used = np.flatnonzero(nodes.lengths + edges.lengths)
+        if len(used) < names.size:
+            nodes, edges, names = nodes.select(used)[0], edges.select(used)[0], names.select(used)
+        layout = replace(layout, nodes=nodes, edges=edges, links=links)
+        return replace(self, attribute_names=names, layout=layout, weights=self.weights[kept])
 
     def save(self, path: FilePath) -> None:
         """Write the model in one step: on any failure, a file that was at `path` stays as it was."""
         from crfkit.models.storage import to_parts
 
-        write_model_file(path, to_parts(self))
+        write_model_file(path, to_parts(self.without_zeros()))
 
     def __reduce__(self) -> tuple[Any, ...]:
         from crfkit.models.storage import from_parts, to_parts
@@ -145,11 +187,52 @@ class ChainModel:
     def padded_weights(self) -> Array:
         return self.layout.padded(self.weights, np.float64)
 
+    @cached_property
+    def tags(self) -> TagSet:
+        return span_reading(self.labels)
+
+    @cached_property
+    def _per_thread(self) -> threading.local:
+        return threading.local()
+
+    @cached_property
+    def has_short_calls(self) -> bool:
+        return self.encoder.form == "items" and not self.layout.edges.size
+
+    def short_calls(self) -> "ShortCalls | None":
+        """This thread's fast path, if the model has one."""
+        if not (self.has_short_calls and is_compiled()):
+            return None
+        if not hasattr(self._per_thread, "short_calls"):
+            self._per_thread.short_calls = self.new_short_calls()
+        return self._per_thread.short_calls
+
+    def new_short_calls(self) -> "ShortCalls":
+        from crfkit.models.short_calls import ShortCalls
+
+        return ShortCalls(self.layout, self.vocabulary, self.padded_weights)
+
+    @cached_property
+    def _attribute_numbers(self) -> dict[bytes, int]:
+        """Uncompiled, a dict is far quicker than `vocabulary`."""
+        return {name: number for number, name in enumerate(self.attribute_names.pieces())}
+
     def bind(self, chunk: Chunk) -> Chain:
         shard = self.encoder.encode(chunk)
-        return self.layout.bind(shard.batch.renumbered(self.vocabulary.find(shard.names)), np.float64)
+        if is_compiled():
+            ids = self.vocabulary.find(shard.names)
+        else:
+            ids = np.array([self._attribute_numbers.get(name, -1) for name in shard.names.pieces()], np.int32)
+        return self.layout.bind(shard.batch.renumbered(ids), np.float64)
 
     def _ask(self, answer: Callable[[Chain, Chunk], list[R]], sequences: Iterable[tuple[int, Any]]) -> list[R]:
         with Threads(self.n_jobs) as threads:
             parts = threads.stream(lambda chunk: answer(self.bind(chunk), chunk), chunks_of(sequences))
             return [each for part in parts for each in part]
+
+
+def model_of(fitted: Any) -> ChainModel:
+    """A model itself, or that of an estimator."""
+    if not isinstance(model := getattr(fitted, "model_", fitted), ChainModel):
+        raise TypeError(f"a fitted chain model is needed, not {fitted!r:.60}")
+    return model

@@ -8,7 +8,6 @@ import numpy as np
 
 from crfkit.errors import DataError
 from crfkit.features.dataset import Dataset, Label, encode_dataset
-from crfkit.features.vocabulary import Names
 from crfkit.labels.schemes import allowed_links, detect_scheme, mend, strays
 from crfkit.labels.spans import parse_tags
 from crfkit.metrics.evaluation import evaluate_ids
@@ -18,7 +17,7 @@ from crfkit.runtime.executor import Threads
 from crfkit.runtime.jit import Array
 from crfkit.structures.chain import MAX_LABELS, ChainLayout
 from crfkit.structures.chain_design import ChainDesign, ChainOptions, design_chain
-from crfkit.training.trainer import Outcome, Record, Settings, Trainer, train
+from crfkit.training.trainer import Outcome, Settings, Trainer, Watch, train
 
 
 @dataclass(frozen=True)
@@ -61,13 +60,14 @@ def _validator(dataset: Dataset, design: ChainDesign, X: Any, y: Any, threads: T
         dev = encode_dataset(X, y, threads, encoder=dataset.encoder)
     except DataError as error:
         raise type(error)(f"in the development set, {error}") from None
-    layout, dtype = design.layout, design.problem.dtype
-    chain = layout.bind(dev.batch.renumbered(dataset.vocabulary.find(dev.vocabulary.names)), dtype)
+    chain = design.layout.bind(
+        dev.batch.renumbered(dataset.vocabulary.find(dev.vocabulary.names)), design.problem.dtype
+    )
     labels = list(dict.fromkeys([*dataset.labels, *dev.labels]))
     reference = _numbers(dev.labels, labels)[dev.label_ids]
 
     def validate(weights: Array) -> float:
-        predicted = best_labels(chain, layout.padded(design.model_weights(weights), dtype))
+        predicted = best_labels(chain, design.padded_model_weights(weights))
         return evaluate_ids(labels, reference, predicted, chain.example_offsets).headline
 
     return validate
@@ -87,17 +87,6 @@ def _carried_over(old: ChainModel, dataset: Dataset, layout: ChainLayout) -> Arr
     return np.concatenate(parts)
 
 
-def without_zeros(layout: ChainLayout, weights: Array, names: Names) -> tuple[Names, ChainLayout, Array]:
-    """Drop the weights that are zero, and the attributes that this leaves with none."""
-    kept = weights != 0
-    nodes, edges, links = (
-        table.keep_pairs(part) for table, part in zip(layout.tables, layout.split(kept), strict=True)
-    )
-    used = np.flatnonzero(nodes.lengths + edges.lengths)
-    layout = replace(layout, nodes=nodes.select(used)[0], edges=edges.select(used)[0], links=links)
-    return names if len(used) == names.size else names.select(used), layout, weights[kept]
-
-
 def fit_chain(
     dataset: Dataset,
     options: ChainOptions,
@@ -107,10 +96,11 @@ def fit_chain(
     *,
     dev: tuple[Any, Any] | None = None,
     start: ChainModel | None = None,
-    watch: Callable[[Record], str | None] | None = None,
+    watch: Watch | None = None,
+    on_design: Callable[[ChainDesign], None] = lambda design: None,
 ) -> Fit:
     dataset, scheme, n_strays = _in_span_scheme(dataset) if options.span_constraints else (dataset, None, 0)
-    labels = sorted(dataset.labels)
+    labels = sorted(dataset.labels) if options.sort_labels else dataset.labels
     if len(labels) > MAX_LABELS:
         raise DataError(f"there are {len(labels):,} different labels; the limit is {MAX_LABELS:,}. Are they labels?")
     dataset = _relabelled(dataset, labels, _numbers(dataset.labels, labels)[dataset.label_ids])
@@ -119,6 +109,7 @@ def fit_chain(
     design = design_chain(dataset, options, allowed, _precision(dataset, settings), threads)
     validate = dev and _validator(dataset, design, *dev, threads)
     initial = design.problem_weights(_carried_over(start, dataset, design.layout)) if start else None
+    on_design(design)
     outcome = train(trainer, design.problem, settings, threads, initial, validate, watch)
 
     training = {
@@ -131,5 +122,6 @@ def fit_chain(
         "loss": outcome.loss,
         "stop_reason": outcome.stop_reason,
     }
-    parts = without_zeros(design.layout, design.model_weights(outcome.weights), dataset.vocabulary.names)
-    return Fit(ChainModel(tuple(labels), dataset.encoder, *parts, scheme, {"training": training}), outcome, n_strays)
+    parts = dataset.vocabulary.names, design.layout, design.model_weights(outcome.weights)
+    model = ChainModel(tuple(labels), dataset.encoder, *parts, scheme, {"training": training})
+    return Fit(model.without_zeros(), outcome, n_strays)

@@ -17,7 +17,7 @@ def _decode_all(structure: Any, work: Any, weights: Array, labels: Array) -> Non
 
 
 @kernel
-def _infer_all(structure: Any, work: Any, weights: Array, labels: Array, marginals: Array, totals: Array) -> None:
+def infer_all(structure: Any, work: Any, weights: Array, labels: Array, marginals: Array, totals: Array) -> None:
     """Per example, `totals` gets log Z and the log probability of `labels`. Empty arrays are passed over."""
     load_weights(structure, work, weights, True)
     for example in range(len(totals)):
@@ -42,7 +42,7 @@ def best_labels(structure: Structure, weights: Array) -> Array:
 
 def _totals(structure: Structure, weights: Array, labels: Array, marginals: Array) -> Array:
     totals = np.zeros((len(structure.example_offsets) - 1, 2))
-    _infer_all(structure, _workspace(structure), weights, labels, marginals, totals)
+    infer_all(structure, _workspace(structure), weights, labels, marginals, totals)
     return totals
 
 

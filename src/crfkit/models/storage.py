@@ -3,23 +3,25 @@
 Kernels check no bounds, so everything that becomes an index is checked here.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from crfkit.features.encoder import Encoder
-from crfkit.features.vocabulary import Names
+from crfkit.formats.foreign import require
 from crfkit.formats.model_file import FORMAT_VERSION, ModelParts
 from crfkit.formats.selection import Selection
 from crfkit.labels.schemes import allowed_links
 from crfkit.models.chain import ChainModel
 from crfkit.runtime.jit import Array
 from crfkit.runtime.memory import offsets_of
+from crfkit.runtime.names import Names
 from crfkit.structures.chain import MAX_LABELS, ChainLayout
 from crfkit.structures.support import Support
 
 _TABLES = ("node", "edge", "link")
-_MAX_WEIGHT = 1e150
+MAX_WEIGHT = 1e150
 
 
 def _narrowed(counts: Array) -> Array:
@@ -44,14 +46,16 @@ def to_parts(model: ChainModel) -> ModelParts:
     return ModelParts(header, arrays)
 
 
-def _require(condition: Any, fault: str) -> None:
-    if not condition:
-        raise ValueError(fault)
+def check_labels(labels: Sequence[Any]) -> None:
+    require(0 < len(labels) <= MAX_LABELS, f"it has {len(labels)} labels")
+    require(
+        len(set(labels)) == len(labels) and set(map(type, labels)) in ({str}, {int}, {bool}), "its labels are malformed"
+    )
 
 
 def _counts(arrays: dict[str, Array], name: str) -> Array:
     counts = arrays[name]
-    _require(counts.ndim == 1 and counts.dtype.kind == "u" and counts.max(initial=0) < 2**31, f"{name} is malformed")
+    require(counts.ndim == 1 and counts.dtype.kind == "u" and counts.max(initial=0) < 2**31, f"{name} is malformed")
     return counts.astype(np.int32)
 
 
@@ -59,31 +63,28 @@ def _table(arrays: dict[str, Array], table: str, n_rows: int, n_states: int) -> 
     support = Support(offsets_of(_counts(arrays, f"{table}_lengths")), _counts(arrays, f"{table}_states"))
     weights = arrays[f"{table}_weights"]
     fits = len(support.offsets) == n_rows + 1 and weights.shape == (support.size,) == (support.offsets[-1],)
-    _require(fits, f"the sizes of its {table} table disagree")
+    require(fits, f"the sizes of its {table} table disagree")
     rises = np.ones(support.size + 1, bool)
     rises[1:-1] = support.states[1:] > support.states[:-1]
     rises[support.offsets] = True
-    _require(rises.all() and support.states.max(initial=-1) < n_states, f"its {table} table has a bad label")
-    finite = weights.dtype.kind == "f" and float(np.abs(weights).max(initial=0)) < _MAX_WEIGHT
-    _require(finite, f"its {table} table has a weight that is not a finite number")
+    require(rises.all() and support.states.max(initial=-1) < n_states, f"its {table} table has a bad label")
+    finite = weights.dtype.kind == "f" and float(np.abs(weights).max(initial=0)) < MAX_WEIGHT
+    require(finite, f"its {table} table has a weight that is not a finite number")
     return support, weights
 
 
 def from_parts(header: dict[str, Any], arrays: dict[str, Array], n_jobs: int | None = None) -> ChainModel:
-    _require(header["model"] == "chain", f"it holds a model of the unknown kind {header['model']!r}")
+    require(header["model"] == "chain", f"it holds a model of the unknown kind {header['model']!r}")
     labels, scheme = tuple(header["labels"]), header["span_scheme"]
     n = len(labels)
-    _require(0 < n <= MAX_LABELS, f"it has {n} labels")
-    _require(
-        all(isinstance(label, str | int) for label in labels) and len(set(labels)) == n, "its labels are malformed"
-    )
-    _require(isinstance(header["info"], dict), "its info is malformed")
+    check_labels(labels)
+    require(isinstance(header["info"], dict), "its info is malformed")
 
     allowed = allowed_links(scheme, labels)
-    _require((allowed[n] & allowed[n + 1] & allowed.diagonal()).any(), "its span scheme allows no labelling")
+    require((allowed[n] & allowed[n + 1] & allowed.diagonal()).any(), "its span scheme allows no labelling")
 
     text, offsets = arrays["name_text"], offsets_of(_counts(arrays, "name_lengths"))
-    _require(text.dtype == np.uint8 and text.shape == (offsets[-1],), "the sizes of its attribute names disagree")
+    require(text.dtype == np.uint8 and text.shape == (offsets[-1],), "the sizes of its attribute names disagree")
     names = Names.of_bytes(text.tobytes(), offsets)
     shapes = ((names.size, n), (names.size, n * n), (n + 2, n))
     supports, weights = zip(

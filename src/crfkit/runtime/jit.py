@@ -25,11 +25,18 @@ compile_listeners: list[Callable[[str], None]] = []
 
 # Kernels that Numba has yet to hear of: what callers call, and the body for given argument types.
 unregistered: list[tuple[Callable[..., Any], Callable[..., Any]]] = []
+_kernels: dict[Callable[..., Any], tuple[Callable[..., Any], bool]] = {}
 _step_bodies: dict[tuple[Callable[..., Any], type], Callable[..., Any]] = {}
 
 
 def is_compiled() -> bool:
     return _compiled.get()
+
+
+def never_compile() -> None:
+    """Like CRFKIT_JIT=0, for the rest of the process."""
+    global _compiled
+    _compiled = ContextVar("compiled", default=False)
 
 
 @contextmanager
@@ -44,22 +51,33 @@ def interpreted() -> Iterator[None]:
 
 def kernel(body: Callable[P, R], *, nogil: bool = True) -> Callable[P, R]:
     """Compile `body` on first use. It can be called, by position, from Python and from other kernels."""
-    dispatcher = None
 
     @functools.wraps(body)
     def call(*arguments: Any) -> Any:
-        nonlocal dispatcher
-        if not _compiled.get():
-            with np.errstate(all="ignore"):
-                return body(*arguments)  # type: ignore[call-arg]
-        if dispatcher is None:
-            from crfkit.runtime.compiler import make_dispatcher
-
-            dispatcher = make_dispatcher(body, nogil)
-        return dispatcher(*arguments)
+        if _compiled.get():
+            return _dispatcher(call)(*arguments)
+        with np.errstate(all="ignore"):
+            return body(*arguments)  # type: ignore[call-arg]
 
     unregistered.append((call, lambda *types: body))
+    _kernels[call] = body, nogil
     return call  # type: ignore[return-value]
+
+
+@functools.cache
+def _dispatcher(function: Callable[..., Any]) -> Any:
+    from crfkit.runtime.compiler import make_dispatcher
+
+    return make_dispatcher(*_kernels[function])
+
+
+def pinned(function: Callable[..., R], *arguments: Any) -> Callable[..., R]:
+    """A kernel compiled for the types of these arguments, and never to be given others.
+
+    It skips working out the types on every call, which takes microseconds when there are many arrays.
+    """
+    dispatcher = _dispatcher(function)
+    return dispatcher.compile(tuple(map(dispatcher.typeof_pyval, arguments)))
 
 
 def step(declaration: Callable[P, R]) -> Callable[P, R]:

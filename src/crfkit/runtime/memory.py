@@ -20,6 +20,12 @@ def aligned_zeros(size: int, dtype: Any) -> Array:
     return raw[skip : skip + n_bytes].view(dtype)
 
 
+def scatter(values: Array, indexes: Array, size: int, dtype: Any) -> Array:
+    result = aligned_zeros(size, dtype)
+    result[indexes] = values
+    return result
+
+
 def require_memory(n_bytes: float, purpose: str) -> None:
     """Refuse before allocating: systems that overcommit would kill the process later instead."""
     if hasattr(os, "sysconf") and n_bytes > (total := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")):

@@ -17,7 +17,7 @@ from crfkit.inference.forward_backward import add_transition_counts, forward_bac
 from crfkit.inference.lattice import EdgeScores, Lattice, centre, new_lattice, prepare_transitions
 from crfkit.inference.viterbi import edge_cell, path_score, viterbi
 from crfkit.runtime.jit import Array, implements, kernel
-from crfkit.runtime.memory import aligned_zeros, round_up
+from crfkit.runtime.memory import round_up, scatter
 from crfkit.runtime.simd import Lanes, lanes_of, load, store, width
 from crfkit.structures import protocol
 from crfkit.structures.support import Support
@@ -27,11 +27,15 @@ from crfkit.structures.token_scores import (
     add_token_counts,
     bind_tokens,
     list_token_counts,
+    new_features,
     place_weights,
     score_tokens,
+    transfer_one,
+    transfer_tokens,
+    transfer_vector,
 )
 
-MAX_LABELS = 10_000
+MAX_LABELS = 5000
 
 
 class Chain(NamedTuple):
@@ -108,9 +112,7 @@ class ChainLayout:
         return np.split(weights, [self.nodes.size, self.nodes.size + self.edges.size])
 
     def padded(self, weights: Array, dtype: Any) -> Array:
-        padded = aligned_zeros(self.size, dtype)
-        padded[self.slots] = weights
-        return padded
+        return scatter(weights, self.slots, self.size, dtype)
 
     @cached_property
     def _barriers(self) -> Array:
@@ -128,15 +130,22 @@ class ChainLayout:
         if longest > limit:
             raise DataError(f"a sequence has {longest:,} tokens; with {self.n_labels} labels the limit is {limit:,}")
         tokens = bind_tokens(batch, self.placement, self.stride, self.lanes(dtype), dtype)
-        barriers = self._barriers.astype(dtype, copy=False)
-        edges = self._bind_edges(batch)
-        return Chain(self.n_labels, batch.example_offsets, tokens, edges, barriers, barriers[-self.stride :])
+        return self._chain(batch.example_offsets, tokens, self._bind_edges(batch) if self.edges.size else None)
+
+    def blank_chain(self, n_tokens: int, n_entries: int) -> Chain:
+        """Room for one example without edges, for `resolve_entries` to fill."""
+        n_cells = n_entries * int(self.placement.places[:, 1].max())
+        tokens = new_features(self.stride, self.lanes(np.float64), np.float64, n_tokens, n_entries, n_cells, True)
+        return self._chain(np.array([0, n_tokens]), tokens, None)
+
+    def _chain(self, example_offsets: Array, tokens: TokenFeatures, edges: EdgeScores | None) -> Chain:
+        barriers = self._barriers.astype(tokens.row_values.dtype, copy=False)
+        edges = edges or EdgeScores(
+            np.zeros_like(tokens.row_offsets), np.zeros(0, np.int32), np.zeros(0), *self._edge_tables
+        )
+        return Chain(self.n_labels, example_offsets, tokens, edges, barriers, barriers[-self.stride :])
 
     def _bind_edges(self, batch: Batch) -> EdgeScores:
-        if not self.edges.size:
-            return EdgeScores(
-                np.zeros(batch.n_tokens + 1, np.int64), batch.attributes[:0], np.zeros(0), *self._edge_tables
-            )
         # An unknown attribute, -1, gets a negative length.
         offsets, attributes = self.edges.offsets, batch.attributes
         entries = np.flatnonzero(offsets[attributes + 1] > offsets[attributes])
@@ -225,6 +234,18 @@ def _accumulate(
         for k in range(0, stride, width(lanes)):
             store(target, link + k, load(target, link + k, lanes) + load(surplus, row + k, lanes))
     add_token_counts(chain.tokens, first, length, surplus, target)
+
+
+@implements(protocol.transfer, Chain)
+def _transfer(chain: Chain, example: int, source: Array, multipliers: Array, target: Array) -> None:
+    first, length = _extent(chain, example)
+    stride, lanes, edges = chain.tokens.stride, chain.tokens.lanes, chain.edges
+    for at in range(0, (stride + 2) * stride, width(lanes)):
+        transfer_vector(at, source, multipliers, target, lanes)
+    transfer_tokens(chain.tokens, first, length, source, multipliers, target)
+    for k in range(edges.offsets[first], edges.offsets[first + length]):
+        for cell in range(edges.table_offsets[edges.tables[k]], edges.table_offsets[edges.tables[k] + 1]):
+            transfer_one(edges.first_weight + cell, source, multipliers, target)
 
 
 @implements(protocol.list_difference, Chain)

@@ -18,15 +18,19 @@ from crfkit.structures.support import Support, observed_support
 
 @dataclass(frozen=True)
 class ChainOptions:
-    """As in `ChainCRF`. `min_pair_freq` cuts off (attribute, state) pairs, as CRFsuite does."""
+    """As in `ChainCRF`. `min_pair_freq` cuts off (attribute, state) pairs, as CRFsuite does.
+
+    Unsorted, labels are numbered by first appearance, which decides ties.
+    """
 
     min_freq: int = 1
-    min_pair_freq: float = 1
+    min_pair_freq: float = 0
     all_possible_states: bool = False
     all_possible_transitions: bool = True
     boundary_weights: bool = True
     span_constraints: bool = True
     edge_features: bool | Sequence[str | int] = False
+    sort_labels: bool = True
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,9 @@ class ChainDesign:
     def model_weights(self, solution: Array) -> Array:
         return (solution / self.problem.copies)[self.sources]
 
+    def padded_model_weights(self, solution: Array) -> Array:
+        return self.layout.padded(self.model_weights(solution), self.problem.dtype)
+
     def problem_weights(self, weights: Array) -> Array:
         return np.bincount(self.sources, weights, len(self.problem.slots))
 
@@ -50,7 +57,11 @@ def _roles(dataset: Dataset, edge_features: bool | Sequence[str | int]) -> tuple
     if encoder.template:
         if edge_features:
             raise ValueError("edge_features is for dicts and arrays; for raw tokens, write B lines in a template")
-        return ~names.start_with("B"), ~names.start_with("U")
+        initials = names.text[names.offsets[:-1]]
+        on_edges = ~np.isin(initials, list(b"Uu"))
+        for name in encoder.template.transition_names:
+            on_edges &= ~names.start_with(name, whole=True)
+        return ~np.isin(initials, list(b"Bb")), on_edges
     on_edges = np.full(names.size, edge_features is True)
     for key in () if isinstance(edge_features, bool) else edge_features:
         by_number = encoder.column_names and not isinstance(key, str) and 0 <= key < encoder.n_columns
@@ -82,7 +93,7 @@ def design_chain(dataset: Dataset, options: ChainOptions, allowed: Array, dtype:
         edges = observed_support(batch, on_edges, pairs, n_labels**2, options.min_pair_freq, threads)
 
     has_link = allowed.copy()
-    if dataset.encoder.template and not dataset.encoder.template.has_transitions:
+    if dataset.encoder.template and not dataset.encoder.template.transition_names:
         has_link[:n_labels] = False
     elif not options.all_possible_transitions:
         seen = np.bincount(pairs[pairs >= 0], minlength=n_labels**2).reshape(n_labels, n_labels)

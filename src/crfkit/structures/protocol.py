@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from crfkit.runtime.jit import Array, step
+from crfkit.runtime.memory import scatter
 
 
 class Structure(Protocol):
@@ -44,6 +45,9 @@ class Problem:
     copies: Array
     size: int
     dtype: Any
+
+    def padded(self, weights: Array) -> Array:
+        return scatter(weights, self.slots, self.size, self.dtype)
 
 
 @step
@@ -86,6 +90,12 @@ def accumulate(
     structure: Any, work: Any, weights: Array, example: int, labels: Array, scale: float, target: Array
 ) -> None:
     """After `infer`: target += scale * (expected feature counts - those of `labels`)."""
+    raise NotImplementedError
+
+
+@step
+def transfer(structure: Any, example: int, source: Array, multipliers: Array, target: Array) -> None:
+    """Wherever `accumulate` may write for this example: target += source * multipliers, then source = 0."""
     raise NotImplementedError
 
 

@@ -67,7 +67,7 @@ def observed_support(
 ) -> Support:
     """The chosen attributes, each with the states that it occurs with at least `min_count` times.
 
-    Tokens whose state is -1 are passed over.
+    Tokens whose state is -1 are passed over, and so are values of 0 when there is a `min_count`.
     """
     if not chosen.any():
         return Support.of_product(chosen, np.zeros(0))
@@ -77,6 +77,8 @@ def observed_support(
         offsets = batch.token_offsets[first : first + _TOKENS_AT_ONCE + 1]
         states = np.repeat(token_states[first : first + _TOKENS_AT_ONCE].astype(dtype), np.diff(offsets))
         keys = batch.attributes[offsets[0] : offsets[-1]].astype(dtype) * n_states + states
+        if min_count > 0 and batch.values is not None:
+            states[batch.values[offsets[0] : offsets[-1]] == 0] = -1
         return np.unique(keys[states >= 0] if states.min(initial=0) < 0 else keys, return_counts=True)
 
     keys, counts = map(

@@ -10,7 +10,7 @@ import numpy as np
 
 from crfkit.features.batch import Batch
 from crfkit.runtime.jit import Array, kernel
-from crfkit.runtime.simd import Lanes, load, store, width
+from crfkit.runtime.simd import Lanes, load, splat, store, width
 from crfkit.structures.support import Support
 
 MAX_WEIGHTS = 2**31 - 1
@@ -153,6 +153,29 @@ def add_token_counts(features: TokenFeatures, first: int, length: int, coefficie
         cell = np.uint64(entry)
         value = features.cell_values[np.uint64(entry & mask)]
         target[features.cell_weights[cell]] += coefficients[features.cell_targets[cell]] * value
+
+
+@kernel
+def transfer_vector(at: int, source: Array, multipliers: Array, target: Array, lanes: Lanes) -> None:
+    store(target, at, load(target, at, lanes) + load(source, at, lanes) * load(multipliers, at, lanes))
+    store(source, at, splat(source, 0, lanes))
+
+
+@kernel
+def transfer_one(at: int, source: Array, multipliers: Array, target: Array) -> None:
+    target[at] += source[at] * multipliers[at]
+    source[at] = 0
+
+
+@kernel
+def transfer_tokens(
+    features: TokenFeatures, first: int, length: int, source: Array, multipliers: Array, target: Array
+) -> None:
+    for entry in range(features.row_offsets[first], features.row_offsets[first + length]):
+        for k in range(0, features.stride, width(features.lanes)):
+            transfer_vector(features.rows[entry] + k, source, multipliers, target, features.lanes)
+    for entry in range(features.cell_offsets[first], features.cell_offsets[first + length]):
+        transfer_one(features.cell_weights[entry], source, multipliers, target)
 
 
 @kernel

@@ -28,14 +28,24 @@ def remaining_decrease(losses: list[float]) -> float:
 
 @dataclass(frozen=True)
 class LBFGS:
-    """`memory` is the number of curvature pairs; by default more are kept when the weights are few."""
+    """`memory` is the number of curvature pairs; by default more are kept when the weights are few.
+
+    CRFsuite's stopping rules can be added: the loss has fallen by less than the fraction `delta` in `period`
+    iterations, or the gradient's norm is at most `epsilon` times that of the weights.
+    """
 
     memory: int | None = None
     max_trials: int = 20
+    period: int | None = None
+    delta: float = 1e-5
+    epsilon: float = 0.0
 
     def __post_init__(self) -> None:
         check_number("memory", self.memory, 1, whole=True, optional=True)
         check_number("max_trials", self.max_trials, 1, whole=True)
+        check_number("period", self.period, 0, whole=True, optional=True)
+        check_number("delta", self.delta, 0)
+        check_number("epsilon", self.epsilon, 0)
 
     def run(self, problem: Problem, settings: Settings, start: Array, executor: Executor) -> Run:
         n_weights, n_tokens = len(problem.slots), int(problem.structure.example_offsets[-1])
@@ -60,6 +70,14 @@ class LBFGS:
             yield Iterate(record, optimiser.weights)
             if remaining_decrease(losses) <= tol * optimiser.loss:
                 return f"converged: the loss is estimated to be within {100 * tol:g}% of its minimum"
+            if (
+                self.period
+                and len(losses) > self.period
+                and losses[-1 - self.period] < (1 + self.delta) * optimiser.loss
+            ):
+                return f"converged: the loss fell by less than {100 * self.delta:g}% in {self.period} iterations"
+            if optimiser.gradient_norm <= self.epsilon * max(1, optimiser.weight_norm):
+                return "converged: the gradient has vanished"
             if len(losses) > max_iter:
                 return f"reached the limit of {max_iter} iterations (max_iter)"
             if not optimiser.advance(self.max_trials):

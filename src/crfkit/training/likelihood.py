@@ -17,6 +17,17 @@ _MAX_SHARD_TOKENS = 1 << 19
 
 
 @kernel
+def add_gradient(
+    structure: Any, work: Any, weights: Array, example: int, labels: Array, scale: float, target: Array
+) -> float:
+    """Return one example's loss, and add `scale` times its gradient to `target`."""
+    score(structure, work, weights, example)
+    loss = infer(structure, work, weights, example) - score_labelling(structure, work, weights, example, labels)
+    accumulate(structure, work, weights, example, labels, scale, target)
+    return loss
+
+
+@kernel
 def _evaluate_shard(
     structure: Any,
     work: Any,
@@ -30,10 +41,8 @@ def _evaluate_shard(
     load_weights(structure, work, weights, True)
     loss = 0.0
     for example in range(first, last):
-        score(structure, work, weights, example)
-        log_z = infer(structure, work, weights, example)
-        loss += example_weights[example] * (log_z - score_labelling(structure, work, weights, example, labels))
-        accumulate(structure, work, weights, example, labels, example_weights[example], gradient)
+        weight = example_weights[example]
+        loss += weight * add_gradient(structure, work, weights, example, labels, weight, gradient)
     return loss
 
 

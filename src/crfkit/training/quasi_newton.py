@@ -35,6 +35,7 @@ class _State(NamedTuple):
     weights: Array
     scales: Array
     shares: Array  # 1 / copies: k twins that share a weight w have the squared norm w^2 / k
+    copies: Array
     point: Array
     trial: Array
     gradient: Array
@@ -105,7 +106,7 @@ def _accept_step(
             store(state.gradient, at, gradient)
             store(state.pseudo, at, pseudo)
             slopes, sizes = slopes + pseudo * pseudo, sizes + each * new * scale
-            actives = actives + where_positive(maximum(new, zero - new), 1, 0)
+            actives = actives + where_positive(maximum(new, zero - new), load(state.copies, at, LANES), 0)
         add_products(rows, pair, state.pseudo, start, products[0], products[1])
         steepness, size, active = steepness + total(slopes), size + total(sizes), active + total(actives)
     return steepness, size, active
@@ -127,8 +128,8 @@ class QuasiNewton:
         ranges = balanced_ranges(np.arange(n_blocks + 1), n_threads) or [(0, 0)]
         self._run = partial(executor.run, shards=[(aligned_zeros(BLOCK, dtype), *blocks) for blocks in ranges])
         self._objective, self._curvature = objective, Curvature(n_blocks, memory, dtype)
-        vectors = aligned_zeros(7 * n_blocks * BLOCK, dtype).reshape(7, n_blocks * BLOCK)
-        vectors[:3, : len(start)] = problem.scales, 1 / problem.copies, start / problem.scales
+        vectors = aligned_zeros(8 * n_blocks * BLOCK, dtype).reshape(8, n_blocks * BLOCK)
+        vectors[:4, : len(start)] = problem.scales, 1 / problem.copies, problem.copies, start / problem.scales
         self._state = _State(float(c1), float(c2), problem.slots, aligned_zeros(problem.size, dtype), *vectors)
         self.loss, _, gradients = self._evaluate(0.0, np.zeros(0), 0.0)
         self._accept(gradients)
@@ -153,7 +154,8 @@ class QuasiNewton:
             products = np.zeros((2, n_rows))
             return products, *_accept_step(self._state, gradients, self._curvature.rows, pair, products, *blocks)
 
-        products, steepness, size, self.n_active = map(sum, zip(*self._run(accept), strict=True))
+        products, steepness, size, active = map(sum, zip(*self._run(accept), strict=True))
+        self.n_active = round(active)
         self._curvature.admit(pair, *np.asarray(products))
         self.gradient_norm, self.weight_norm = math.sqrt(steepness), math.sqrt(size)
 

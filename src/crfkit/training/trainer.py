@@ -15,6 +15,9 @@ from crfkit.structures.protocol import Problem
 
 Record = dict[str, float]
 
+# Sees each iteration's record, can ask for its weights, and can stop the training by returning a reason.
+Watch = Callable[[Record, Callable[[], Array]], str | None]
+
 
 def check_number(name: str, value: Any, lowest: float, *, whole: bool = False, optional: bool = False) -> None:
     if optional and value is None:
@@ -27,12 +30,18 @@ def check_number(name: str, value: Any, lowest: float, *, whole: bool = False, o
         raise ValueError(f"{name} must be {'an integer' if whole else 'a finite number'} >= {lowest:g}, not {value!r}")
 
 
+def check_positive(name: str, value: Any) -> None:
+    check_number(name, value, 0)
+    if value == 0:
+        raise ValueError(f"{name} must be above 0")
+
+
 @dataclass(frozen=True)
 class Settings:
     """The parameters that trainers share. None leaves the choice to the trainer."""
 
     c1: float = 0.0
-    c2: float = 0.1
+    c2: float = 0.05
     max_iter: int | None = None
     tol: float | None = None
     random_state: int | None = 0
@@ -78,12 +87,9 @@ def train(
     executor: Executor,
     start: Array | None = None,
     validate: Callable[[Array], float] | None = None,
-    watch: Callable[[Record], str | None] | None = None,
+    watch: Watch | None = None,
 ) -> Outcome:
-    """`validate` scores weights on a development set: the best are kept, and training stops when they stay best.
-
-    `watch` sees each iteration's record, and can stop the training by returning a reason.
-    """
+    """`validate` scores weights on a development set: the best are kept, and training stops when they stay best."""
     began = time.perf_counter()
     run = trainer.run(problem, settings, np.zeros(len(problem.slots)) if start is None else start, executor)
     latest = next(run)
@@ -109,7 +115,7 @@ def train(
             if len(history) - improved_at >= settings.patience:
                 reason = f"stopped early: the development score has not improved for {settings.patience} iterations"
         record["seconds"] = time.perf_counter() - began
-        reason = (watch and watch(record)) or reason
+        reason = (watch and watch(record, latest.weights)) or reason
     assert reason
     if best:
         return Outcome(best[1], best[0]["loss"], history, f"{reason}; kept iteration {best[0]['iteration']}")

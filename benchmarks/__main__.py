@@ -1,0 +1,36 @@
+"""Runs the benchmarks, and prints their tables in Markdown."""
+
+import os
+from argparse import ArgumentParser
+from pathlib import Path
+
+from benchmarks import command_line, defaults, tagging, training
+
+SUITES = {
+    "l2": training.l2,
+    "elastic-net": training.elastic_net,
+    "capped": training.capped,
+    "online": training.online,
+    "predict": tagging.batches,
+    "short-calls": tagging.short_calls,
+    "command-line": command_line.train,
+    "cold-start": command_line.cold_start,
+    "defaults": defaults.defaults,
+}
+
+parser = ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; all by default")
+parser.add_argument("--rounds", type=int, default=3, help="how many times each contest is run")
+parser.add_argument("--crf-learn", type=Path, help="CRF++'s crf_learn, with crf_test beside it")
+parser.add_argument("--wapiti", type=Path, help="the wapiti program")
+options = parser.parse_args()
+if not os.environ.get("CRFKIT_DATA"):
+    parser.error("set CRFKIT_DATA to the folder of public corpora")
+if unknown := set(options.suites) - set(SUITES):
+    parser.error(f"there is no suite {unknown.pop()}")
+for name in ("crf_learn", "wapiti"):
+    if getattr(options, name) and not getattr(options, name).is_file():
+        print(f"Skipping {name}: there is no program at {getattr(options, name)}.")
+        setattr(options, name, None)
+for name in options.suites or SUITES:
+    SUITES[name](options)

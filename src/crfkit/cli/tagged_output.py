@@ -1,0 +1,54 @@
+"""What `crfkit tag` writes: columns, or JSON Lines."""
+
+import json
+import re
+from typing import Any
+
+from crfkit.formats.columns import with_labels
+from crfkit.formats.examples import Example
+from crfkit.models.spans import Span, in_characters
+from crfkit.runtime.memory import offsets_of
+
+_BREAKS = re.compile("[\t\r\n]")
+
+
+def _fields(token: Any) -> tuple[Any, ...]:
+    """Attributes are too many to repeat."""
+    return (token,) if isinstance(token, str) else token if isinstance(token, tuple) else ()
+
+
+def as_columns(example: Example, labels: list[Any], into: int | None) -> str:
+    if example.block:
+        return with_labels(example.block, labels, into)
+    given = [(label,) for label in example.labels] if example.labels else [()] * len(labels)
+    rows = (
+        (*_fields(token), *reference, label)
+        for token, reference, label in zip(example.tokens, given, labels, strict=True)
+    )
+    return "".join("\t".join(_BREAKS.sub(" ", str(field)) for field in row) + "\n" for row in rows) + "\n"
+
+
+def as_json(example: Example, labels: list[Any], spans: list[Span]) -> str:
+    """Tokens that came without a text are joined by spaces."""
+    if not example.tokens and example.text is None:
+        return ""
+    words = [field for token in example.tokens for field in _fields(token)[:1]]
+    record: dict[str, Any] = {"labels": labels}
+    found = [
+        {"label": span.label, "confidence": span.probability, "token_start": span.start, "token_end": span.end}
+        for span in spans
+    ]
+    if len(words) == len(labels):
+        text, offsets = example.text, example.offsets
+        if text is None or offsets is None:
+            starts = offsets_of([len(word) + 1 for word in words]).tolist()
+            text, offsets = (
+                " ".join(words),
+                [(start, start + len(word)) for start, word in zip(starts, words, strict=False)],
+            )
+        record = {"text": text, "tokens": words, **record}
+        places = (
+            {"start": start, "end": end, "text": text[start:end]} for start, end, _, _ in in_characters(spans, offsets)
+        )
+        found = [place | span for place, span in zip(places, found, strict=True)]
+    return json.dumps(record | {"spans": found}, ensure_ascii=False) + "\n"

@@ -1,0 +1,181 @@
+"""python-crfsuite's Tagger."""
+
+import math
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from crfkit.compat.pycrfsuite.dump import ParsedDump
+from crfkit.features.chunks import as_list, chunks_of
+from crfkit.formats.output import write_atomically
+from crfkit.formats.text import FilePath
+from crfkit.models.chain import ChainModel
+from crfkit.models.foreign import to_crfsuite
+from crfkit.models.loading import load, load_foreign
+from crfkit.models.queries import best_labels, infer_all
+from crfkit.runtime.jit import Array, interpreted, is_compiled, pinned
+
+R = TypeVar("R")
+
+_NO_LABELS, _NO_MARGINALS = np.zeros(0, np.int32), np.zeros((0, 0))
+
+
+class _SlowStart:
+    """Starting Numba takes a second, or far longer with nothing cached. A process that tags only a little
+    is better off without it, so kernels run uncompiled until that has cost a noticeable time."""
+
+    seconds_left = 0.15
+
+    @classmethod
+    def run(cls, tokens: int, function: Callable[[], R]) -> R:
+        if tokens > 500:
+            cls.seconds_left = 0
+        if cls.seconds_left <= 0:
+            return function()
+        began = time.perf_counter()
+        with interpreted():
+            result = function()
+        cls.seconds_left -= time.perf_counter() - began
+        return result
+
+
+class _Session(threading.local):
+    """The sequence that one thread last set, and the answers found for it so far."""
+
+    infer: Callable[[Array, Array, Array], None]
+
+    def __init__(self, model: ChainModel) -> None:
+        self.model, self.short = model, None
+        self.best: list[int] | None = None
+        self.marginals: memoryview | None = None
+
+    def set(self, xseq: Iterable[Any]) -> list[int]:
+        self.best = self.marginals = None
+        items = xseq if type(xseq) is list else as_list(xseq, 0, "X")
+        if self.short is None and _SlowStart.seconds_left <= 0 and is_compiled() and self.model.has_short_calls:
+            self._prepare_short_calls()
+        if self.short and (best := self.short.tag(items)) is not None:
+            self.infer = self._infer_short
+        else:
+            best = _SlowStart.run(len(items), partial(self._set_any, items))
+        self.best = best
+        return best
+
+    def _prepare_short_calls(self) -> None:
+        short: Any = self.model.new_short_calls()
+        arguments = short.chain, short.work, self.model.padded_weights
+        self._infer_short = partial(pinned(infer_all, *arguments, _NO_LABELS, _NO_MARGINALS, _NO_MARGINALS), *arguments)
+        self.short = short
+
+    def _set_any(self, items: list[Any]) -> list[int]:
+        chain, weights = self.model.bind(next(chunks_of([(0, items)]))), self.model.padded_weights
+
+        def infer(labels: Array, marginals: Array, totals: Array) -> None:
+            _SlowStart.run(
+                len(items), lambda: infer_all(chain, chain.workspace(0, 1), weights, labels, marginals, totals)
+            )
+
+        self.infer = infer
+        return best_labels(chain, weights).tolist()
+
+    def current(self) -> list[int]:
+        if self.best is None:
+            raise ValueError("no sequence is set: call set(xseq) or tag(xseq) first")
+        return self.best
+
+    def find_marginals(self) -> memoryview:
+        found = np.empty((len(self.current()), len(self.model.labels)))
+        self.infer(_NO_LABELS, found, np.empty((1, 2)))
+        self.marginals = found.ravel().data
+        return self.marginals
+
+
+class Tagger:
+    """It remembers the last sequence for `tag`, `probability` and `marginal`, separately for each thread."""
+
+    _session: Any = None
+    _info: ParsedDump | None = None
+
+    def open(self, name: FilePath | bytes) -> "closing[Tagger]":
+        """Any model that `crfkit.load` opens."""
+        return self.use(load(os.fsdecode(name)))
+
+    def open_inmemory(self, value: bytes) -> "closing[Tagger]":
+        return self.use(load_foreign(bytes(value), "the given buffer"))
+
+    def use(self, model: ChainModel) -> "closing[Tagger]":
+        """Like `open`, for a model in memory."""
+        self._session, self._info = _Session(model), None
+        self._labels, self._numbers = model.labels, {label: number for number, label in enumerate(model.labels)}
+        return closing(self)
+
+    def close(self) -> None:
+        self._session = self._info = None
+
+    def _opened(self) -> _Session:
+        if self._session is None:
+            raise ValueError("The tagger is not opened")
+        return self._session
+
+    def _number_of(self, label: Any) -> int:
+        if isinstance(label, bytes):
+            label = label.decode()
+        if label not in self._numbers:
+            raise RuntimeError(f"Failed to convert into label identifier: {label}")
+        return self._numbers[label]
+
+    def labels(self) -> list[Any]:
+        return self._opened().model.classes_
+
+    def set(self, xseq: Iterable[Any]) -> None:
+        self._opened().set(xseq)
+
+    def tag(self, xseq: Iterable[Any] | None = None) -> list[Any]:
+        session = self._opened()
+        best, labels = (session.best or []) if xseq is None else session.set(xseq), self._labels
+        return [labels[number] for number in best]
+
+    def probability(self, yseq: Sequence[Any]) -> float:
+        session, labels = self._opened(), as_list(yseq, 0, "y")
+        if len(labels) != len(session.current()):
+            raise ValueError(
+                f"The numbers of items and labels differ: |x| = {len(session.current())}, |y| = {len(labels)}"
+            )
+        totals = np.zeros((1, 2))
+        session.infer(np.array(list(map(self._number_of, labels)), np.int32), _NO_MARGINALS, totals)
+        return math.exp(totals[0, 1])
+
+    def marginal(self, y: Any, pos: int) -> float:
+        # Callers ask for every label at every token, so the usual case comes first and alone.
+        try:
+            if pos >= 0:
+                return self._session.marginals[pos * len(self._labels) + self._numbers[y]]
+        except (AttributeError, TypeError, LookupError):
+            pass
+        session = self._opened()
+        if not 0 <= pos < len(session.current()):
+            raise ValueError(f"The position, {pos}, is out of range of {len(session.current())}")
+        return (session.marginals or session.find_marginals())[pos * len(self._labels) + self._number_of(y)]
+
+    def marginal_rows(self) -> list[list[float]]:
+        """All marginals of the current sequence: for each position, one per label."""
+        return np.reshape(self._opened().find_marginals(), (-1, len(self._labels))).tolist()
+
+    def info(self) -> ParsedDump:
+        if self._session is None:
+            raise RuntimeError("The tagger is not opened")
+        self._info = self._info or ParsedDump.of(self._session.model, to_crfsuite(self._session.model))
+        return self._info
+
+    def dump(self, filename: FilePath | None = None) -> None:
+        if filename is None:
+            sys.stdout.write(self.info().text())
+        else:
+            write_atomically(filename, self.info().text().encode())

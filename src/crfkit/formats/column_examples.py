@@ -1,0 +1,67 @@
+"""The sequences of a column file or CoNLL-U, with their labels."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
+
+from crfkit.errors import DataError
+from crfkit.formats.columns import Dialect, read_blocks
+from crfkit.formats.examples import Example, Reading
+from crfkit.formats.selection import Selection, select
+from crfkit.labels.spans import parse_tags
+
+
+def _selection(dialect: Dialect, reading: Reading) -> Selection:
+    options = reading.options
+    if options.like and options.labelled:
+        return options.like.labelled_in(dialect, reading.name, options.label_column)
+    if options.like:
+        return options.like.adapted_to(dialect, reading.name)
+    return select(dialect, reading.name, options.label_column, options.columns, bool(options.labelled))
+
+
+def read_columns(lines: Iterator[str], reading: Reading) -> Iterator[Example]:
+    is_conllu = {"conllu": True, "columns": False}.get(reading.options.format)
+    examples = _examples(lines, reading, is_conllu)
+    return _checked(list(examples), reading) if reading.options.labelled else examples
+
+
+def _examples(lines: Iterator[str], reading: Reading, is_conllu: bool | None) -> Iterator[Example]:
+    for block in read_blocks(lines, reading.name, is_conllu, 1 if reading.is_live else 2000):
+        if not block.fields:
+            yield Example([], [], block.starts_document, block=block)
+            continue
+        reading.format = "conllu" if block.dialect.is_conllu else "columns"
+        selection = reading.selection = reading.selection or _selection(block.dialect, reading)
+        if reading.options.labelled:
+            # A corpus stays in memory, and most of its strings recur.
+            block.fields[:] = map(sys.intern, block.fields)
+        labels = None if selection.label is None else block.column(selection.label)
+        if reading.options.labelled and labels and "" in labels:
+            raise reading.error(block.line_of(labels.index("")), "the label is empty")
+        is_doubtful = block.fields[0] == "#" and not block.dialect.tabbed
+        kept = block if is_doubtful or not reading.options.labelled else None
+        yield Example(selection.tokens(block), labels, block.starts_document, block=kept)
+
+
+def _checked(examples: list[Example], reading: Reading) -> Iterator[Example]:
+    """A comment that opens a sequence can have as many words as a token has columns. Its last word gives it away."""
+    counts, selection = Counter(chain.from_iterable(example.labels or () for example in examples)), reading.selection
+    if selection and selection.is_conllu and set(counts) == {"_"}:
+        raise DataError(f"{reading.name} has no labels: {selection.name(selection.label or 0)} is _ on every line")
+    doubtful = [
+        (example.tokens, example.labels, example.block) for example in examples if example.block and example.labels
+    ]
+    counts.subtract(labels[0] for _, labels, _ in doubtful)
+    known = list(+counts)
+    are_spans = bool(doubtful) and parse_tags(known) is not None
+    for tokens, labels, block in doubtful:
+        if counts[labels[0]] or (are_spans and parse_tags([*known, labels[0]])):
+            continue
+        if are_spans:
+            del tokens[0], labels[0]
+        elif labels[0] != "#":
+            advice = "which no other token has. If it is a comment, write it as '# key = value'"
+            reading.report(block.line_of(0), f"read as the token # with the label {labels[0]!r}, {advice}")
+    return iter(examples)

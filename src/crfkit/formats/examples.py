@@ -1,0 +1,73 @@
+"""What every reader of sequences is told, and what it gives."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from crfkit.errors import DataError
+from crfkit.formats.columns import Block
+from crfkit.formats.selection import Column, Selection
+from crfkit.formats.tokenizer import token_offsets
+
+_PROBLEMS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """As in `read_corpus`. `labelled` None takes labels if they are there; `like` is a model's training file."""
+
+    format: str = "auto"
+    encoding: str = "utf-8"
+    label_column: Column | None = None
+    columns: Sequence[Column] | None = None
+    id_column: str | None = None
+    tokenizer: str | None = None
+    labelled: bool | None = True
+    like: Selection | None = None
+
+
+class Example(NamedTuple):
+    """One sequence. It is empty only where lines without tokens must be echoed."""
+
+    tokens: list[Any]
+    labels: list[Any] | None
+    starts_document: bool = False
+    weight: float = 1.0
+    text: str | None = None
+    offsets: list[tuple[int, int]] | None = None
+    block: Block | None = None
+
+
+@dataclass
+class Reading:
+    """One pass over one file. Its reader notes here what it settled on, and what it could not take as given."""
+
+    name: str
+    options: ReadOptions
+    format: str = "auto"
+    is_live: bool = False
+    selection: Selection | None = None
+    tokenizer: str | None = None
+    problems: list[str] = field(default_factory=list)
+
+    def error(self, place: int | str, fault: str) -> DataError:
+        """`place` is a line number, or says where in other words."""
+        return DataError(self._located(place, fault))
+
+    def report(self, place: int | str, problem: str) -> None:
+        self.problems.append(self._located(place, problem))
+
+    def _located(self, place: int | str, message: str) -> str:
+        return f"{self.name}, {f'line {place}' if isinstance(place, int) else place}: {message}"
+
+    def warn(self) -> None:
+        if self.problems:
+            more = len(self.problems) - _PROBLEMS_SHOWN
+            rest = [f"and {more:,} more; read_corpus(...).problems lists all"] * (more > 0)
+            warnings.warn("\n".join(self.problems[:_PROBLEMS_SHOWN] + rest), stacklevel=2)
+
+    def tokenize(self, text: str, default: str = "words") -> Example:
+        self.tokenizer = self.options.tokenizer or default
+        offsets = token_offsets(text, self.tokenizer)
+        return Example([text[start:end] for start, end in offsets], None, text=text, offsets=offsets)

@@ -1,0 +1,81 @@
+"""Text with inline tags: an XML document whose root holds one element per sequence, or a sequence per line."""
+
+import html
+import re
+from collections.abc import Iterator
+from xml.etree import ElementTree
+
+from crfkit.formats.examples import Example, Reading
+
+# Runs of text, each with its tag or None.
+Pieces = list[tuple[str, str | None]]
+
+_TAG = re.compile(r"<(/?)([^\W\d][\w.:-]*)(?:\s[^<>]*)?>")
+_ENTITY = re.compile(r"&(?:#\d{1,7}|#x[0-9a-fA-F]{1,6}|\w{1,32});")
+_RECORD_MARK = re.compile(r"<NEWREFERENCE>[^<]*")
+
+
+def has_inline_tags(lines: list[str]) -> bool:
+    """Whether these lines open a document, or one of them has both a tag and its end."""
+    tags = [[match.groups() for match in _TAG.finditer(line)] for line in lines]
+    is_closed = any({("/", name) for slash, name in found if not slash} & set(found) for found in tags)
+    return lines[0].lstrip().startswith("<?xml") or (is_closed and "<" in lines[0])
+
+
+def _document(root: ElementTree.Element, reading: Reading) -> Iterator[Pieces]:
+    for number, sequence in enumerate(root, 1):
+        pieces: Pieces = [(sequence.text or "", None)]
+        for element in sequence:
+            name = element.tag.rpartition("}")[2]
+            if len(element):
+                raise reading.error(
+                    f"sequence {number}", f"<{name}> has tags inside it; a token can have only one label"
+                )
+            pieces += [(element.text or "", name), (element.tail or "", None)]
+        yield pieces
+
+
+def _line(line: str, number: int, reading: Reading) -> Pieces:
+    pieces: Pieces = []
+    at, inside = 0, None
+    for match in _TAG.finditer(line):
+        closes, name = match.groups()
+        if inside != (name if closes else None):
+            raise reading.error(
+                number, f"{match[0]} comes {f'inside <{inside}>' if inside else 'without its opening tag'}"
+            )
+        pieces.append((line[at : match.start()], inside))
+        at, inside = match.end(), None if closes else name
+    if inside:
+        raise reading.error(number, f"<{inside}> is not closed on its line")
+    return [
+        (_ENTITY.sub(lambda found: html.unescape(found[0]), text), tag) for text, tag in [*pieces, (line[at:], None)]
+    ]
+
+
+def _sequences(text: str, reading: Reading) -> list[Pieces]:
+    first_line = text.lstrip().partition("\n")[0]
+    try:
+        root = ElementTree.fromstring(text.lstrip())
+        if any(map(len, root)) or "</" not in first_line:
+            return list(_document(root, reading))
+    except (ElementTree.ParseError, UnicodeError) as error:
+        if first_line.startswith("<?xml") or (
+            "</" not in first_line and _TAG.match(first_line) and not _RECORD_MARK.match(first_line)
+        ):
+            raise reading.error("as XML", str(error)) from None
+    return [_line(_RECORD_MARK.sub("", line), number, reading) for number, line in enumerate(text.split("\n"), 1)]
+
+
+def read_inline_xml(lines: Iterator[str], reading: Reading) -> Iterator[Example]:
+    """Where all text is tagged, the tags' names are the labels. Otherwise they mark spans, in IOB2."""
+    sequences = _sequences("".join(lines), reading)
+    has_outside = any(text.strip() for pieces in sequences for text, tag in pieces if tag is None)
+    for pieces in sequences:
+        tokens, labels = [], []
+        for text, tag in pieces:
+            words = reading.tokenize(text, "words" if has_outside else "whitespace").tokens
+            tokens += words
+            labels += [f"{'BI'[k > 0]}-{tag}" if tag and has_outside else tag or "O" for k in range(len(words))]
+        if tokens:
+            yield Example(tokens, labels)

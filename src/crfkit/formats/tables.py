@@ -1,0 +1,156 @@
+"""CSV and TSV with a header, a row per token, and a column that says which sentence it is in."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from typing import NamedTuple
+
+from crfkit.formats.examples import Example, Reading
+from crfkit.formats.selection import Column, Selection
+
+# Names are compared without case, blanks or punctuation. Earlier ones are preferred.
+_SURE_ID_NAMES = [
+    stem + end
+    for stem in ("sentence", "sent", "sequence", "seq")
+    for end in ("id", "idx", "index", "no", "number", "num")
+]
+_ID_NAMES = [*_SURE_ID_NAMES, "sid", "sentence", "sent", "sequence", "seq", "id"]
+_DOCUMENT_NAMES = ("documentid", "docid", "document", "doc")
+_WORD_NAMES = ("word", "token", "words", "tokens", "form", "text")
+_LABEL_NAMES = ("label", "labels", "tag", "tags", "nertag", "nertags", "ner", "entity", "iob", "bio", "class")
+_TITLE_ROWS = 10
+
+
+class Header(NamedTuple):
+    line: int
+    delimiter: str
+    names: list[str]
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name).casefold()
+
+
+def _find(names: Sequence[str], wanted: Sequence[str]) -> int | None:
+    keys = list(map(_key, names))
+    return next((keys.index(name) for name in wanted if name in keys), None)
+
+
+def find_header(lines: Sequence[str], id_column: str | None, *, certain: bool) -> Header | None:
+    """The first line that names a sentence id and, unless the file is `certain` to be a table, words or labels."""
+    for number, line in enumerate(lines[:_TITLE_ROWS]):
+        for delimiter in ",;\t|" if len(line) < 100_000 and "\0" not in line else "":
+            names = [name.strip() for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+            has_id = _find(names, [_key(id_column)] if id_column else _ID_NAMES) is not None
+            # In a column file, "sentence" may be a word and "sent" a lemma, but not beside two such names.
+            is_plain = _find(names, _WORD_NAMES + _LABEL_NAMES) is not None or _find(names, _SURE_ID_NAMES) is not None
+            follows_titles = all(
+                len(list(filter(None, title.strip().split(delimiter)))) < len(names) for title in lines[:number]
+            )
+            if has_id and len(names) > 1 and (certain or id_column or (is_plain and follows_titles)):
+                return Header(number, delimiter, names)
+    return None
+
+
+def _index(column: Column, header: Header, reading: Reading) -> int:
+    names, text = header.names, str(column).strip()
+    if (found := names.index(text) if text in names else _find(names, [_key(text)])) is not None:
+        return found
+    if text.removeprefix("-").isdecimal() and -len(names) <= int(text) < len(names):
+        return int(text) % len(names)
+    raise reading.error(header.line + 1, f"there is no column {column!r}; the columns are {', '.join(names)}")
+
+
+def _select(header: Header, keys: list[int], reading: Reading) -> Selection:
+    names, options, like = header.names, reading.options, reading.options.like
+    free = [index for index, name in enumerate(names) if name and index not in keys]
+    remembered = [like.names[index] for index in (*like.inputs, like.label or 0)] if like and like.names else []
+    label = _find(names, [*map(_key, remembered[-1:]), *_LABEL_NAMES])
+    if options.label_column is not None:
+        label = _index(options.label_column, header, reading)
+    elif label is None and options.labelled and len(free) > 1:
+        label = free[-1]
+    if label is None and options.labelled:
+        raise reading.error(header.line + 1, "there is no label column")
+    if chosen := options.columns or remembered[:-1]:
+        inputs = [_index(column, header, reading) for column in chosen]
+    else:
+        # The words, and what lies between them and the label: columns before are numbers, those after may leak.
+        free = [index for index in free if index != label]
+        word = next((index for index in (_find(names, _WORD_NAMES), *free) if index in free), len(names))
+        inputs = [index for index in free if index == word or word < index < (len(names) if label is None else label)]
+        inputs = inputs[: len(like.inputs) if like else None]
+    if not inputs or label in inputs:
+        raise reading.error(header.line + 1, "the input columns must not be empty or include the label column")
+    return Selection(False, len(names), tuple(inputs), None if options.labelled is False else label, tuple(names))
+
+
+def _rows(lines: Iterator[str], header: Header, reading: Reading) -> Iterator[tuple[int, list[str]]]:
+    """With tabs, quotes may be plain text: a field counts as quoted only if it is so from end to end."""
+    if header.delimiter == "\t":
+        for number, line in enumerate(lines, header.line + 2):
+            fields = line.removesuffix("\n").split("\t")
+            yield (
+                number,
+                [
+                    field[1:-1].replace('""', '"') if len(field) > 2 and field[0] == field[-1] == '"' else field
+                    for field in fields
+                ],
+            )
+        return
+    reader, number = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True), header.line + 2
+    try:
+        for row in reader:
+            if any(field.count("\n") and header.delimiter in field for field in row):
+                raise csv.Error("a quoted field swallows the rows after it")
+            yield number, row
+            number = header.line + 2 + reader.line_num
+    except csv.Error as error:
+        raise reading.error(number, f'bad CSV: {error}. A quotation mark as a word is written """"') from None
+
+
+def read_table(lines: Iterator[str], reading: Reading) -> Iterator[Example]:
+    head, id_column = list(islice(lines, _TITLE_ROWS)), reading.options.id_column
+    if not (header := find_header(head, id_column, certain=True)):
+        raise reading.error(
+            1, f"found no header with the column {id_column or 'sentence_id'}; name it with --id-column"
+        )
+    names = header.names
+    sentence = _find(names, [_key(id_column)] if id_column else _ID_NAMES) or 0
+    document = _find(names, _DOCUMENT_NAMES)
+    keys = [sentence] if document in (None, sentence) else [document or 0, sentence]
+    reading.selection = selection = _select(header, keys, reading)
+    used = max(*selection.inputs, selection.label or 0, *keys)
+
+    example, current, seen, n_rows = None, ("",) * len(keys), set(), 0
+    for number, row in _rows(chain(head[header.line + 1 :], lines), header, reading):
+        row = [field.strip(" ") for field in row]
+        if not any(row) or row == names:
+            continue
+        if len(row) <= used or any(row[len(names) :]):
+            raise reading.error(number, f"found {len(row)} field(s) where the header has {len(names)}")
+        # An id may be written only on its sentence's first row.
+        key = tuple(row[index] or before for index, before in zip(keys, current, strict=True))
+        if not key[-1]:
+            raise reading.error(number, f"{names[sentence]} is empty")
+        if key != current or not example:
+            if key in seen:
+                raise reading.error(
+                    number, f"{names[sentence]} {key[-1]!r} is back after another; keep a sentence's rows together"
+                )
+            if example:
+                yield example
+            example = Example([], None if selection.label is None else [], key[:-1] != current[:-1])
+            seen.add(current := key)
+        fields = tuple(row[index] for index in selection.inputs)
+        n_rows += 1
+        example.tokens.append(fields if len(fields) > 1 else fields[0])
+        if example.labels is not None and selection.label is not None:
+            if not row[selection.label] and reading.options.labelled:
+                raise reading.error(number, "the label is empty")
+            example.labels.append(row[selection.label])
+    if n_rows == len(seen) > 1 and _key(names[sentence]) == "id" and not id_column:
+        raise reading.error(header.line + 1, "the column id numbers rows, not sentences; name one with --id-column")
+    if example:
+        yield example

@@ -1,0 +1,47 @@
+"""Adaptive regularisation of weights (Crammer, Kulesza and Dredze 2009), with a diagonal covariance."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from crfkit.runtime.executor import Executor
+from crfkit.runtime.jit import Array, implements
+from crfkit.structures.protocol import Problem
+from crfkit.training.mistakes import Mistake, learn_from_mistakes, plan_update
+from crfkit.training.trainer import Run, Settings, check_positive
+
+
+class _ConfidenceRule(NamedTuple):
+    gamma: float
+    variances: Array
+
+
+@implements(plan_update, _ConfidenceRule)
+def _plan_update(rule: _ConfidenceRule, mistake: Mistake) -> float:
+    """Each weight moves in proportion to its variance, which then shrinks."""
+    cost, spread = mistake.shortfall + mistake.n_errors, rule.gamma
+    for k in range(len(mistake.indexes)):
+        index = mistake.indexes[k]
+        spread += (mistake.counts[k] * mistake.weight) ** 2 * rule.variances[index] * mistake.copies[index]
+    for k in range(len(mistake.indexes)):
+        index, count = mistake.indexes[k], mistake.counts[k] * mistake.weight
+        mistake.counts[k] = cost / spread * rule.variances[index] * count
+        rule.variances[index] /= 1 + rule.variances[index] * count**2 / rule.gamma
+    return cost
+
+
+@dataclass(frozen=True)
+class AROW:
+    """`variance` is each weight's at the start. A larger `gamma` makes smaller changes. It has no penalties."""
+
+    variance: float = 1.0
+    gamma: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_positive("variance", self.variance)
+        check_positive("gamma", self.gamma)
+
+    def run(self, problem: Problem, settings: Settings, start: Array, executor: Executor) -> Run:
+        rule = _ConfidenceRule(float(self.gamma), np.full(problem.size, self.variance, problem.dtype))
+        return learn_from_mistakes(problem, settings, start, rule, averaging=False)
