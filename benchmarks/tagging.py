@@ -120,5 +120,6 @@ def short_calls(options: Namespace) -> None:
     script = _FIRST_CALL.format(path=path, items=X[0])
     first = median(whole_process(sys.executable, "-c", script)[0] for _ in range(3 * options.rounds))
     print(
-        f"\nA new process imports the compatible `Tagger`, opens that model ({len(load(path).weights):,} weights) and tags one address in {duration(first)}."
+        f"\nA new process imports the compatible `Tagger`, opens that model ({len(load(path).weights):,} weights) "
+        f"and tags one address in {duration(first)}."
     )

@@ -51,7 +51,8 @@ FILES = {
     "tsv": CSV.replace('","', "!").replace(",", "\t").replace("!", ","),
     "ids on first rows": CSV.replace("sentence_id", "Sentence #").replace("1,NA", "one,NA").replace("\n1,", "\n,"),
     "with an index": "".join(f"{number or ''},{line}\n" for number, line in enumerate(CSV.splitlines())),
-    "xml": "<?xml version='1.0'?>\n<all>\n<s>NA met <PER>Grace\nHopper</PER>&#44;</s><s>null <LOC>Oslo</LOC></s>\n</all>\n",
+    "xml": "<?xml version='1.0'?>\n<all>\n<s>NA met <PER>Grace\nHopper</PER>&#44;</s>"
+    "<s>null <LOC>Oslo</LOC></s>\n</all>\n",
     "inline": "NA met <PER>Grace Hopper</PER>,\nnull <LOC> Oslo </LOC>\n",
 }
 SAVED_AS = {
@@ -133,7 +134,7 @@ def test_spans_that_do_not_fit_are_reported(read):
         ("<all>\n<s><a>x</a> & </s>\n</all>", "line 2"),
         ("<all><s><a><b>x</b></a></s></all>", "sequence 1: <a> has tags inside"),
         ("O\tw=a\tp=b\n:\tw=:\tp=b\n", "line 2: the label ':' is empty"),
-        ("O\tw=a\tn:nan\n", "line 1: 'n' has the value 'nan'"),
+        ("O\tw=a\tp=b\tn:nan\n", "line 1: 'n' has the value 'nan'"),
         ("1 qid:1 1:1\n1 2:1\n", "line 2"),
         ("1 qid:1 1:0,5\n", "line 1: feature 1"),
         (gzip.compress(CSV.encode())[:-9], "damaged gzip"),
