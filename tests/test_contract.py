@@ -63,7 +63,7 @@ CASES = {
     "chain-all-pairs": Case(ChainCRF(edge_features=True, all_possible_states=True), max_length=4, n=10),
     "chain-iob2": Case(ChainCRF(edge_features=["odd"]), IOB2, 4),
     "chain-iobes": Case(ChainCRF(), ["O", "S-X", "S-X", "S-Y", "B-X", "E-X"], 4),
-    "chain-13-labels": Case(ChainCRF(), range(13), 3, 60),
+    "chain-19-labels": Case(ChainCRF(), range(19), 3, 90),
     "chain-61-labels": Case(ChainCRF(edge_features=["odd"]), range(61), 2, 300),
     "chain-67-labels": Case(ChainCRF(), range(67), 2, 400),
 }

@@ -14,7 +14,7 @@ from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
 
-from crfkit.runtime import jit, lowering
+from crfkit.runtime import jit, lowering, simd_lowering  # noqa: F401
 
 # Without reference counts, threads that share arrays do not fight over them, and compiling is quicker.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True, "no_rewrites": True}

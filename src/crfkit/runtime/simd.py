@@ -1,6 +1,6 @@
-"""SIMD vectors for kernels. These bodies run uncompiled; `lowering` has their machine code.
+"""SIMD vectors for kernels. These bodies run uncompiled; `simd_lowering` has their machine code.
 
-A vector has the float type of the array that it was loaded from. It supports +, - and * with another
+A vector has the float type of the array that it was loaded from. It supports +, -, * and / with another
 vector, or with a scalar on the right. Arrays are flat and contiguous. An array of uint16 holds bfloat16
 numbers, the upper halves of float32, and is loaded and stored as float32.
 """
@@ -13,16 +13,28 @@ from crfkit.runtime.jit import Array
 
 Vector = Any
 
-# A tuple of length k stands for 2**k lanes: a tuple's length is known at compile time.
+# A tuple of length k stands for 8k lanes: a tuple's length is known at compile time.
 Lanes = tuple[int, ...]
 
 
+def stride_for(n_labels: int) -> int:
+    """The padded length of a row. Each vector width is compiled separately, so there are few."""
+    return next((size for size in (8, 16, 24, 32, 48) if n_labels <= size), -(-n_labels // 32) * 32)
+
+
+def lanes_for(stride: int, dtype: Any) -> Lanes:
+    """The widest vector of at most 256 bytes that divides a row."""
+    return lanes_of(
+        max(size for size in (8, 16, 24, 32, 48, 64) if stride % size == 0 and size * np.dtype(dtype).itemsize <= 256)
+    )
+
+
 def lanes_of(count: int) -> Lanes:
-    return (0,) * (count.bit_length() - 1)
+    return (0,) * (count // 8)
 
 
 def width(lanes: Lanes) -> int:
-    return 1 << len(lanes)
+    return 8 * len(lanes)
 
 
 def load(array: Array, index: int, lanes: Lanes) -> Vector:

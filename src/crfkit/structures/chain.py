@@ -4,7 +4,6 @@ Its padded weights are: a stride x stride matrix of transitions; rows of start a
 tokens' weights; the cells of the edge tables. The first three together are called links.
 """
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -17,8 +16,8 @@ from crfkit.inference.forward_backward import add_transition_counts, forward_bac
 from crfkit.inference.lattice import EdgeScores, Lattice, centre, new_lattice, prepare_transitions
 from crfkit.inference.viterbi import edge_cell, path_score, viterbi
 from crfkit.runtime.jit import Array, implements, kernel
-from crfkit.runtime.memory import round_up, scatter
-from crfkit.runtime.simd import Lanes, lanes_of, load, store, width
+from crfkit.runtime.memory import scatter
+from crfkit.runtime.simd import lanes_for, load, store, stride_for, width
 from crfkit.structures import protocol
 from crfkit.structures.support import Support
 from crfkit.structures.token_scores import (
@@ -78,11 +77,7 @@ class ChainLayout:
 
     @property
     def stride(self) -> int:
-        return 8 if self.n_labels <= 8 else 16 if self.n_labels <= 16 else round_up(self.n_labels, 32)
-
-    def lanes(self, dtype: Any) -> Lanes:
-        """Each width is compiled separately, so there are few."""
-        return lanes_of(math.gcd(self.stride, 256 // np.dtype(dtype).itemsize))
+        return stride_for(self.n_labels)
 
     @cached_property
     def _placed(self) -> tuple[Placement, Array, int]:
@@ -129,13 +124,15 @@ class ChainLayout:
         longest, limit = np.diff(batch.example_offsets).max(initial=0), 2**32 // self.stride - 1
         if longest > limit:
             raise DataError(f"a sequence has {longest:,} tokens; with {self.n_labels} labels the limit is {limit:,}")
-        tokens = bind_tokens(batch, self.placement, self.stride, self.lanes(dtype), dtype)
+        tokens = bind_tokens(batch, self.placement, self.stride, lanes_for(self.stride, dtype), dtype)
         return self._chain(batch.example_offsets, tokens, self._bind_edges(batch) if self.edges.size else None)
 
     def blank_chain(self, n_tokens: int, n_entries: int) -> Chain:
         """Room for one example without edges, for `resolve_entries` to fill."""
         n_cells = n_entries * int(self.placement.places[:, 1].max())
-        tokens = new_features(self.stride, self.lanes(np.float64), np.float64, n_tokens, n_entries, n_cells, True)
+        tokens = new_features(
+            self.stride, lanes_for(self.stride, np.float64), np.float64, n_tokens, n_entries, n_cells, True
+        )
         return self._chain(np.array([0, n_tokens]), tokens, None)
 
     def _chain(self, example_offsets: Array, tokens: TokenFeatures, edges: EdgeScores | None) -> Chain:

@@ -114,7 +114,8 @@ def design_chain(dataset: Dataset, options: ChainOptions, allowed: Array, dtype:
         labels=labels,
         example_weights=np.ones(batch.n_examples) if batch.example_weights is None else batch.example_weights,
         slots=merged.slots,
-        scales=per_weight(_scale(counts * copies) * np.sqrt(copies / np.maximum(squares, 1)), _scale(link_counts)),
+        counts=per_weight(counts * copies, link_counts),
+        units=per_weight(np.sqrt(copies.clip(1) / np.maximum(squares, 1)), np.ones(n_labels + 2)),
         copies=per_weight(copies, np.ones(n_labels + 2)),
         size=merged.size,
         dtype=dtype,
@@ -123,9 +124,3 @@ def design_chain(dataset: Dataset, options: ChainOptions, allowed: Array, dtype:
     links = np.arange(len(problem.slots) - merged.links.size, len(problem.slots))
     sources = np.concatenate([node_sources, edge_sources + merged.nodes.size, links])
     return ChainDesign(replace(merged, nodes=nodes, edges=edges), problem, sources)
-
-
-def _scale(counts: Array) -> Array:
-    """Curvature grows with a feature's count, but frequent features overlap so much that correcting for all
-    of it flattens the directions in which they cancel. The cube root gains on both."""
-    return (1 + counts / 20) ** (-1 / 6)

@@ -33,15 +33,16 @@ class Problem:
     """What a trainer is given. It returns one number for each of `slots`.
 
     Structures read a padded vector of `size` weights. Only those at `slots` exist; the rest stay 0.
-    `scales` guesses how far each weight can move for the same change in the loss. A weight is the
-    sum of `copies` equal weights of the model, whose features are identical.
+    A weight is the sum of `copies` equal weights of the model, whose features are identical. Its feature occurs
+    `counts` times, and a change of `units` has about the effect that a change of 1 has on a single 0/1 feature.
     """
 
     structure: Structure
     labels: Array
     example_weights: Array
     slots: Array
-    scales: Array
+    counts: Array
+    units: Array
     copies: Array
     size: int
     dtype: Any

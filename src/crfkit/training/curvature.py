@@ -14,7 +14,7 @@ from crfkit.runtime.memory import aligned_zeros
 from crfkit.runtime.simd import load, prefetch, splat, store, total
 
 BLOCK = 1024
-LANES, WIDTH = (0,) * 5, 32
+LANES, WIDTH = (0,) * 4, 32
 _AHEAD = 4 * BLOCK
 
 

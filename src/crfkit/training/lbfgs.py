@@ -9,12 +9,14 @@ from crfkit.runtime.jit import Array
 from crfkit.runtime.memory import require_memory
 from crfkit.structures.protocol import Problem
 from crfkit.training.likelihood import Likelihood
+from crfkit.training.preconditioning import scales_from_counts, scales_from_gradients
 from crfkit.training.quasi_newton import QuasiNewton
 from crfkit.training.trainer import Iterate, Run, Settings, check_number
 
 _MAX_ITER = 2000
 _TOL = 3e-5
 _WINDOW = 5
+_RESCALE_AFTER = 15
 
 
 def remaining_decrease(losses: list[float]) -> float:
@@ -52,9 +54,8 @@ class LBFGS:
         # Each pair saves passes over the data, and costs a sweep over the weights.
         memory = self.memory or int(np.clip(32 * n_tokens / (n_weights + 1), 10, 64))
         require_memory((2 * memory + 10) * n_weights * np.dtype(problem.dtype).itemsize, f"{n_weights:,} weights")
-        optimiser = QuasiNewton(
-            Likelihood(problem, executor), problem, settings.c1, settings.c2, start, memory, executor
-        )
+        objective, scales = Likelihood(problem, executor), scales_from_counts(problem)
+        optimiser = QuasiNewton(objective, problem, settings.c1, settings.c2, start, scales, memory, executor)
         max_iter, tol = settings.max_iter or _MAX_ITER, _TOL if settings.tol is None else settings.tol
         losses: list[float] = []
         while True:
@@ -80,5 +81,9 @@ class LBFGS:
                 return "converged: the gradient has vanished"
             if len(losses) > max_iter:
                 return f"reached the limit of {max_iter} iterations (max_iter)"
+            if len(losses) == _RESCALE_AFTER + 1:
+                weights = optimiser.weights()
+                squares = objective(problem.padded(weights), squared=True)[1].sum(axis=0)[problem.slots]
+                optimiser.restart(weights, scales_from_gradients(problem, squares, settings.c2))
             if not optimiser.advance(self.max_trials):
                 return "converged: no step lowers the loss any further"

@@ -1,5 +1,6 @@
 """The negative conditional log-likelihood and its gradient, summed over shards on several threads."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from crfkit.runtime.executor import Executor
 from crfkit.runtime.jit import Array, kernel
 from crfkit.runtime.memory import aligned_zeros, balanced_ranges, round_up
-from crfkit.structures.protocol import Problem, accumulate, infer, load_weights, score, score_labelling
+from crfkit.structures.protocol import Problem, accumulate, infer, load_weights, score, score_labelling, transfer
 
 # Below this a thread costs more to wake than it saves.
 _MIN_SHARD_TOKENS = 1000
@@ -37,12 +38,17 @@ def _evaluate_shard(
     first: int,
     last: int,
     gradient: Array,
+    scratch: Array,
 ) -> float:
+    """Given `scratch`, it sums the squares of the examples' gradients."""
     load_weights(structure, work, weights, True)
     loss = 0.0
     for example in range(first, last):
         weight = example_weights[example]
-        loss += weight * add_gradient(structure, work, weights, example, labels, weight, gradient)
+        scale, target = (math.sqrt(weight), scratch) if len(scratch) else (weight, gradient)
+        loss += weight * add_gradient(structure, work, weights, example, labels, scale, target)
+        if len(scratch):
+            transfer(structure, example, scratch, scratch, gradient)
     return loss
 
 
@@ -62,16 +68,17 @@ class Likelihood:
         self._work = [structure.workspace(0, len(problem.example_weights)) for _ in self._rounds[0]]
         self._carried = np.zeros(row) if len(self._rounds) > 1 else None
 
-    def __call__(self, weights: Array) -> tuple[float, Array]:
-        """The loss at padded `weights`, and rows whose sum is its padded gradient."""
+    def __call__(self, weights: Array, squared: bool = False) -> tuple[float, Array]:
+        """The loss at padded `weights`, and rows whose sum is its padded gradient, or that of the examples' squares."""
         problem, loss = self._problem, 0.0
 
         def evaluate(task: tuple[int, tuple[int, int]]) -> float:
             worker, shard = task
             work, gradient = self._work[worker], self._gradients[worker]
             gradient.fill(0)
+            scratch = aligned_zeros(len(gradient) * squared, problem.dtype)
             return _evaluate_shard(
-                problem.structure, work, weights, problem.labels, problem.example_weights, *shard, gradient
+                problem.structure, work, weights, problem.labels, problem.example_weights, *shard, gradient, scratch
             )
 
         if self._carried is None:

@@ -120,6 +120,7 @@ class QuasiNewton:
         c1: float,
         c2: float,
         start: Array,
+        scales: Array,
         memory: int,
         executor: Executor,
     ) -> None:
@@ -129,12 +130,17 @@ class QuasiNewton:
         self._run = partial(executor.run, shards=[(aligned_zeros(BLOCK, dtype), *blocks) for blocks in ranges])
         self._objective, self._curvature = objective, Curvature(n_blocks, memory, dtype)
         vectors = aligned_zeros(8 * n_blocks * BLOCK, dtype).reshape(8, n_blocks * BLOCK)
-        vectors[:4, : len(start)] = problem.scales, 1 / problem.copies, problem.copies, start / problem.scales
         self._state = _State(float(c1), float(c2), problem.slots, aligned_zeros(problem.size, dtype), *vectors)
+        vectors[1:3, : len(start)] = 1 / problem.copies, problem.copies
+        self.restart(start, scales)
+        self.step, self.n_trials = 0.0, 0
+
+    def restart(self, start: Array, scales: Array) -> None:
+        state = self._state
+        state.scales[: len(start)], state.point[: len(start)] = scales, start / scales
         self.loss, _, gradients = self._evaluate(0.0, np.zeros(0), 0.0)
         self._accept(gradients)
         self._curvature.clear()
-        self.step, self.n_trials = 0.0, 0
 
     def weights(self) -> Array:
         return (self._state.point * self._state.scales)[: len(self._state.slots)]
