@@ -4,7 +4,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from crfkit import Template, read_corpus
+import numpy as np
+
+from crfkit import FactorGraph, Template, read_corpus
 
 Labelled = tuple[list[Any], list[list[str]]]
 
@@ -78,6 +80,27 @@ def usaddress(part: str = "train") -> Labelled:
 
 def cora() -> Labelled:
     return _read("cora_references/tagged_references.txt")
+
+
+def uai_problem(name: str) -> tuple[FactorGraph, dict[int, int], list[list[float]]]:
+    """The graph, its evidence, and the reference marginals."""
+    model, evidence, answer = (
+        iter(data_path(f"uai2014/{name}.uai{end}").read_text().split()) for end in ("", ".evid", ".MAR")
+    )
+
+    def counted(words, kind, each=1):
+        return [kind(next(words)) for _ in range(each * int(next(words)))]
+
+    next(model), next(answer)
+    graph = FactorGraph(counted(model, int))
+    for scope in [counted(model, int) for _ in range(int(next(model)))]:
+        graph.add_factor(scope, np.reshape(counted(model, float), graph.cardinalities[scope]))
+    observed = counted(evidence, int, 2)
+    return (
+        graph,
+        dict(zip(observed[::2], observed[1::2], strict=True)),
+        [counted(answer, float) for _ in range(int(next(answer)))],
+    )
 
 
 TASKS = {"CoNLL-2000": conll, "EWT XPOS": ewt_with_suffixes, "SEC filings": sec, "OCR letters": ocr}

@@ -1,6 +1,9 @@
 """Small seeded corpora."""
 
 import random
+from itertools import combinations
+
+from crfkit import Graph, Tree
 
 NAMES = {"PER": ["Ada", "Grace Hopper", "Alan", "Émilie du Châtelet"], "LOC": ["Oslo", "New York", "Lima", "東京"]}
 FILLERS = ["met", "in", "left", "the", "saw", "#", ",", "NA"]
@@ -52,3 +55,28 @@ def noisy_dicts(labels="abc", n=30, max_length=6, seed=0, signed=True):
         X.append(items)
         y.append([labels[label] for label in ids])
     return X, y
+
+
+def with_trees(items, labels, rng):
+    order = rng.sample(range(len(items)), len(items))
+    parents = {node: rng.choice([-1, *order[:k] * 3]) for k, node in enumerate(order)}
+    features = [{"length": rng.random(), "side": rng.choice("lr")} for _ in items]
+    return Tree(items, [parents[node] for node in range(len(items))], features, rng.choices("xy", k=len(items))), labels
+
+
+def with_graphs(items, labels, rng):
+    edges = [tuple(rng.sample(pair, 2)) for pair in combinations(range(len(items)), 2) if rng.random() < 0.7]
+    features = [{"weight": rng.uniform(-1, 1)} if rng.random() < 0.5 else {} for _ in edges]
+    return Graph(items, edges, features, rng.choices("xy", k=len(edges))), labels
+
+
+def with_columns(items, labels, rng):
+    return items, [(label, int(item["odd"])) for item, label in zip(items, labels, strict=True)]
+
+
+def same_hint(item):
+    return item["hint"]
+
+
+def segment_size(items, start, end):
+    return {"total": sum(item["size"] for item in items[start:end])} if items[start]["odd"] else {}

@@ -1,21 +1,26 @@
 """What every structure and every trainer must do. A new one joins by an entry in CASES or in TRAINERS."""
 
 import pickle
+import random
+from collections import Counter
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
-from oracle import Enumeration, chain_score
-from samples import noisy_dicts
+from oracle import LISTED, Enumeration, segments_of
+from samples import noisy_dicts, same_hint, segment_size, with_columns, with_graphs, with_trees
 from scipy.optimize import minimize
+from scipy.special import logsumexp
 from sklearn.base import clone
 
-from crfkit import ChainCRF, load
+from crfkit import ChainCRF, FactorialCRF, Graph, GraphCRF, SemiMarkovCRF, SkipChainCRF, Tree, TreeCRF, load
+from crfkit.models.queries import log_probabilities
 from crfkit.runtime.executor import Threads
 from crfkit.runtime.jit import interpreted
 from crfkit.structures import protocol
-from crfkit.training import likelihood
+from crfkit.training import PseudoLikelihood, likelihood
 from crfkit.training.registry import TRAINERS
 from crfkit.training.trainer import Iterate
 
@@ -28,10 +33,12 @@ class Case:
     labels: object = "abc"
     max_length: int = 5
     n: int = 30
-    score: object = chain_score
+    shape: object = None
 
     def data(self, seed=0):
-        return noisy_dicts(self.labels, self.n, self.max_length, seed)
+        X, y = noisy_dicts(self.labels, self.n, self.max_length, seed)
+        rngs = [random.Random(seed)] * self.n
+        return tuple(map(list, zip(*map(self.shape, X, y, rngs), strict=True))) if self.shape else (X, y)
 
     def fit(self, **parameters):
         return clone(self.estimator).set_params(**parameters).fit(*self.data())
@@ -66,15 +73,40 @@ CASES = {
     "chain-19-labels": Case(ChainCRF(), range(19), 3, 90),
     "chain-61-labels": Case(ChainCRF(edge_features=["odd"]), range(61), 2, 300),
     "chain-67-labels": Case(ChainCRF(), range(67), 2, 400),
+    "order-2": Case(ChainCRF(order=2, edge_features=["odd"]), max_length=6),
+    "order-2-iob2": Case(ChainCRF(order=2, all_possible_transitions=False), IOB2, 5),
+    "order-2-67-labels": Case(ChainCRF(order=2), range(67), 2, 400),
+    "semi": Case(
+        SemiMarkovCRF(
+            edge_features=["odd"], word_key="hint", word_lists={"listed": LISTED}, segment_features=segment_size
+        ),
+        IOB2,
+        5,
+    ),
+    "semi-cut-runs": Case(SemiMarkovCRF(max_length={"a": 2, "b": 1}, word_key="hint"), "aaabc", 6),
+    "semi-iob1": Case(SemiMarkovCRF(), ["O", *["I-X"] * 6, "I-Y", "B-X"], 4),
+    "semi-iobes": Case(SemiMarkovCRF(max_length=4), ["O", "S-X", "S-X", "S-X", "B-X", "E-X"], 4),
+    "semi-40-labels": Case(SemiMarkovCRF(), range(40), 2, 300),
+    "tree": Case(TreeCRF(edge_features=["odd"]), shape=with_trees),
+    "tree-19-labels": Case(TreeCRF(), range(19), 2, 120, with_trees),
+    "skip": Case(SkipChainCRF(link_key=same_hint, max_skips=2, edge_features=["odd"]), IOB2, 4),
+    "factorial": Case(FactorialCRF(edge_features=["size"]), IOB2, 3, shape=with_columns),
+    "graph": Case(GraphCRF(), shape=with_graphs),
+    "graph-symmetric": Case(GraphCRF(symmetric=True, edge_features=["hint"]), shape=with_graphs),
 }
+SMALL = ("chain", "chain-edges", "chain-iob2", "order-2", "semi", "tree", "skip", "factorial", "graph-symmetric")
 every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-small_cases = pytest.mark.parametrize("case", [CASES[name] for name in ("chain", "chain-edges", "chain-iob2")])
-every_trainer = pytest.mark.parametrize("trainer", TRAINERS)
+small_cases = pytest.mark.parametrize("case", [CASES[name] for name in SMALL], ids=SMALL)
+UNDEFINED = [("order-2", "pseudo_likelihood"), ("semi", "pseudo_likelihood")]
+DEFINED = [(name, trainer) for name in SMALL for trainer in TRAINERS if (name, trainer) not in UNDEFINED]
+every_pairing = pytest.mark.parametrize(
+    ("case", "trainer"), [(CASES[name], trainer) for name, trainer in DEFINED], ids=map("-".join, DEFINED)
+)
 
 
-def loss_and_gradient(problem, weights, n_jobs=1):
+def loss_and_gradient(problem, weights, n_jobs=1, criterion=None):
     with Threads(n_jobs) as threads:
-        loss, parts = likelihood.Likelihood(problem, threads)(problem.padded(weights))
+        loss, parts = likelihood.Likelihood(problem, threads, criterion or likelihood.Joint())(problem.padded(weights))
     return loss, parts.sum(axis=0)[problem.slots]
 
 
@@ -96,11 +128,12 @@ def check_inference(case, model, scale):
     X = case.data(seed=1)[0][:5]
     answers = zip(X, model.predict(X), model.predict_marginals(X), model.log_partition(X), strict=True)
     for items, best, marginals, log_z in answers:
-        truth = Enumeration(model, items, case.score)
+        truth = Enumeration(model, items)
         assert best == truth.best
         assert log_z == pytest.approx(truth.log_z, rel=1e-12, abs=1e-10)
         for found, expected in zip(marginals, truth.marginals, strict=True):
-            assert found == pytest.approx(expected, abs=1e-9)
+            for pair in zip(found, expected, strict=True) if isinstance(found, tuple) else [(found, expected)]:
+                assert pair[0] == pytest.approx(pair[1], abs=1e-9 + 1e-14 * scale)
         some = slice(None, None, 1 + len(truth.scores) // 50)
         found = model.log_probability([items] * len(truth.scores[some]), truth.labellings[some])
         np.testing.assert_allclose(found, truth.scores[some] - truth.log_z, atol=1e-12 * scale + 1e-10)
@@ -115,6 +148,69 @@ def test_gradient_equals_finite_differences(case, scale):
     for direction in random.normal(size=(4, len(weights))):
         up, down = (loss_and_gradient(problem, weights + step * direction)[0] for step in (1e-5, -1e-5))
         assert gradient @ direction == pytest.approx((up - down) / 2e-5, rel=1e-5, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", [name for name, trainer in DEFINED if trainer == "pseudo_likelihood"])
+def test_pseudo_likelihood_equals_its_definition_and_finite_differences(name):
+    case, random = CASES[name], np.random.default_rng(0)
+    problem = case.problem(np.float64)
+    criterion, weights = PseudoLikelihood().criterion(problem), random.normal(size=len(problem.slots))
+    (loss, gradient), direction = loss_and_gradient(problem, weights, 1, criterion), random.normal(size=len(weights))
+    up, down = (loss_and_gradient(problem, weights + step * direction, 1, criterion)[0] for step in (1e-5, -1e-5))
+    assert gradient @ direction == pytest.approx((up - down) / 2e-5, rel=1e-5)
+
+    structure, padded, expected = problem.structure, problem.padded(weights), 0.0
+    for example, (first, last) in enumerate(pairwise(structure.example_offsets)):
+        for variable in range(first, last):
+            rivals = np.tile(problem.labels, (len(set(problem.labels)), 1))
+            rivals[:, variable] = range(len(rivals))
+            scores = np.array([log_probabilities(structure, padded, labels)[example] for labels in rivals])
+            expected -= problem.example_weights[example] * (scores[problem.labels[variable]] - logsumexp(scores))
+    assert loss == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("name", "trainer"), UNDEFINED)
+def test_an_undefined_pairing_is_refused(name, trainer):
+    with pytest.raises(ValueError, match="this model takes lbfgs"):
+        CASES[name].fit(trainer=trainer)
+
+
+@pytest.mark.parametrize("name", ["order-2-iob2", "semi", "semi-cut-runs", "tree", "skip", "graph"])
+def test_span_probabilities_equal_enumeration(name):
+    model, X = CASES[name].random_model(0.5), CASES[name].data(seed=1)[0][:6]
+
+    def spans_of(labels):
+        if model.kind == "semi-markov":
+            return [segment for segment in segments_of(model, labels) if segment[2] != "O"]
+        tags = model.tag_sets[0]
+        found = tags.spans(np.array([model.labels.index(label) for label in labels]), np.array([0, len(labels)]))
+        return [(start, end, tags.type_names[kind]) for start, end, kind in zip(*found, strict=True)]
+
+    for example, spans in zip(X, model.predict_spans(X), strict=True):
+        truth, totals = Enumeration(model, example), Counter()
+        for labels, probability in zip(truth.labellings, truth.probabilities, strict=True):
+            totals.update(dict.fromkeys(spans_of(labels), probability) if probability else {})
+        assert [span[:3] for span in spans] == spans_of(truth.best)
+        assert [span.probability for span in spans] == pytest.approx([totals[span[:3]] for span in spans])
+        if model.kind == "semi-markov":
+            assert {span[:3]: span.probability for span in model.predict_segments([example], 0)[0]} == pytest.approx(
+                totals
+            )
+
+
+@small_cases
+def test_a_warm_start_begins_where_the_last_fit_ended(case):
+    fitted = case.fit(warm_start=True)
+    loss, (X, y) = fitted.loss_, case.data()
+    assert fitted.set_params(max_iter=1).fit(X[::-1], y[::-1]).loss_ == pytest.approx(loss, rel=1e-3)
+
+
+@small_cases
+def test_a_development_set_picks_the_best_iteration(case):
+    dev = case.data(seed=1)
+    fitted = clone(case.estimator).set_params(patience=3).fit(*case.data(), X_dev=dev[0], y_dev=dev[1])
+    best = max(record["dev_score"] for record in fitted.history_)
+    assert np.mean([result.headline for result in fitted.evaluate(*dev)]) == pytest.approx(best)
 
 
 @every_case
@@ -162,8 +258,10 @@ def test_listed_features_explain_the_difference_in_score(case):
 
 @every_case
 def test_a_batch_equals_one_at_a_time(case):
-    model, X = case.random_model(1), [[], *case.data(seed=1)[0][:8], []]
-    for query in (model.predict, model.predict_marginals, model.log_partition):
+    model, X = case.random_model(1), case.data(seed=1)[0][:8]
+    empty = type(X[0])([], []) if isinstance(X[0], Tree | Graph) else []
+    X = [empty, *X, empty]
+    for query in (model.predict, model.predict_marginals, model.log_partition, model.predict_spans):
         assert query(X) == [query([items])[0] for items in X]
         assert query([]) == []
 
@@ -172,13 +270,12 @@ def test_a_batch_equals_one_at_a_time(case):
 def test_saving_and_pickling_change_nothing(case, tmp_path):
     fitted, X = case.fit(max_iter=5), case.data(seed=1)[0]
     fitted.save(tmp_path / "model")
-    for copy in (load(tmp_path / "model"), pickle.loads(pickle.dumps(fitted))):
+    for copy in (load(tmp_path / "model", function=fitted.model_.function), pickle.loads(pickle.dumps(fitted))):
         assert copy.classes_ == fitted.classes_
         assert copy.predict_marginals(X) == fitted.predict_marginals(X)
 
 
-@small_cases
-@every_trainer
+@every_pairing
 def test_trainer_learns_and_repeats_itself(case, trainer):
     first, second = case.fit(trainer=trainer), case.fit(trainer=trainer)
     np.testing.assert_array_equal(first.model_.weights, second.model_.weights)
@@ -188,8 +285,7 @@ def test_trainer_learns_and_repeats_itself(case, trainer):
     assert first.history_[-1]["loss"] == first.loss_ < first.history_[0]["loss"]
 
 
-@small_cases
-@every_trainer
+@every_pairing
 def test_trainer_runs_uncompiled(case, trainer):
     """Uncompiled kernels check their bounds."""
     losses = []
@@ -199,18 +295,17 @@ def test_trainer_runs_uncompiled(case, trainer):
     assert losses[0] == pytest.approx(losses[1], rel=1e-6)
 
 
-@small_cases
-@every_trainer
+@every_pairing
 def test_merging_twin_attributes_changes_nothing(case, trainer, monkeypatch):
     assert case.problem(np.float64).copies.max() > 1
     options = {
         "trainer": trainer,
         "c1": 0.05 * (trainer == "lbfgs"),
         "tol": 1e-13,
-        "max_iter": 1000 if trainer == "lbfgs" else 3,
+        "max_iter": 1000 if trainer in ("lbfgs", "pseudo_likelihood") else 3,
     }
     merged = case.fit(**options).model_.state_features_
-    monkeypatch.setattr("crfkit.structures.chain_design.first_twins", lambda batch, kinds: np.arange(len(kinds)))
+    monkeypatch.setattr("crfkit.structures.design.first_twins", lambda batch, kinds: np.arange(len(kinds)))
     apart = case.fit(**options).model_.state_features_
     assert max(abs(merged.get(key, 0) - apart.get(key, 0)) for key in merged | apart) < 1e-4
 

@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 
 import crfkit
-from crfkit.inference.lattice import exponentiate
+from crfkit.inference.rows import exponentiate
 from crfkit.runtime.executor import count_workers
 from crfkit.runtime.simd import lanes_of
 
 LOOK_UP = """
 import sys
 from crfkit.runtime import jit
-from crfkit.inference.lattice import centre
+from crfkit.inference.rows import centre
 import numpy as np
 jit.compile_listeners.append(lambda name: print("compiled"))
 print(centre(np.arange(8, dtype=sys.argv[1]), 0, 8, (0,)))

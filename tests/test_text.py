@@ -89,10 +89,10 @@ def test_span_probabilities_equal_enumeration(labels, options):
     model = ChainCRF(c2=1, **options).fit(*noisy_dicts(labels)).model_
 
     def spans_in(labelling):
-        found = model.tags.spans(
+        found = model.tag_sets[0].spans(
             np.array([model.labels.index(label) for label in labelling]), np.array([0, len(labelling)])
         )
-        return [(start, end, model.tags.type_names[kind]) for start, end, kind in zip(*found, strict=True)]
+        return [(start, end, model.tag_sets[0].type_names[kind]) for start, end, kind in zip(*found, strict=True)]
 
     X = noisy_dicts(labels, 12, 4, seed=1)[0]
     for items, spans in zip(X, model.predict_spans(X), strict=True):

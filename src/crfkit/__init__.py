@@ -7,8 +7,16 @@ if TYPE_CHECKING:
     from crfkit.errors import DataError as DataError
     from crfkit.errors import ModelFileError as ModelFileError
     from crfkit.estimators.chain import ChainCRF as ChainCRF
+    from crfkit.estimators.chain import SemiMarkovCRF as SemiMarkovCRF
+    from crfkit.estimators.graph import FactorialCRF as FactorialCRF
+    from crfkit.estimators.graph import GraphCRF as GraphCRF
+    from crfkit.estimators.graph import SkipChainCRF as SkipChainCRF
+    from crfkit.estimators.graph import TreeCRF as TreeCRF
     from crfkit.features.template import Template as Template
     from crfkit.formats.corpus import read_corpus as read_corpus
+    from crfkit.formats.graphs import Graph as Graph
+    from crfkit.formats.graphs import Tree as Tree
+    from crfkit.inference.factor_graph import FactorGraph as FactorGraph
     from crfkit.metrics.evaluation import evaluate as evaluate
     from crfkit.models.foreign import export_crfsuite as export_crfsuite
     from crfkit.models.loading import load as load
@@ -21,9 +29,17 @@ __version__ = "0.1.0"
 _HOMES = {
     "ChainCRF": "estimators.chain",
     "DataError": "errors",
+    "FactorGraph": "inference.factor_graph",
+    "FactorialCRF": "estimators.graph",
+    "Graph": "formats.graphs",
+    "GraphCRF": "estimators.graph",
     "ModelFileError": "errors",
+    "SemiMarkovCRF": "estimators.chain",
+    "SkipChainCRF": "estimators.graph",
     "Span": "models.spans",
     "Template": "features.template",
+    "Tree": "formats.graphs",
+    "TreeCRF": "estimators.graph",
     "evaluate": "metrics.evaluation",
     "export_crfsuite": "models.foreign",
     "export_standalone": "models.standalone",

@@ -21,7 +21,10 @@ app = typer.Typer(
 Model = Annotated[Path, typer.Argument(help="A model file.", show_default=False)]
 Labelled = Annotated[str, typer.Argument(help="A labelled file, or - for standard input.", show_default=False)]
 LabelColumn = Annotated[
-    str | None, typer.Option(help="A column number from 0, or a name: XPOS, a CSV heading, a JSON key.")
+    str | None,
+    typer.Option(
+        help="A column number from 0, or a name: XPOS, a CSV heading, a JSON key. A factorial model takes several: 1,2."
+    ),
 ]
 Format = Annotated[str, typer.Option("--format", help="columns, conllu, csv, json, xml, crfsuite, svm-hmm or text.")]
 IdColumn = Annotated[str | None, typer.Option(help="The heading of the sentence ids in a CSV or TSV file.")]
@@ -50,8 +53,11 @@ def _before_any_command(
 def train(
     data: Labelled,
     output: Annotated[str | None, typer.Option("--output", "-o", help="Where to save the model.")] = None,
+    model: Annotated[str, typer.Option(help="chain, semi-markov, tree, skip-chain, factorial or graph.")] = "chain",
     template: Annotated[Path | None, typer.Option(help="Feature templates.", show_default="built-in features")] = None,
-    trainer: Annotated[str, typer.Option(help="lbfgs, sgd, perceptron, passive_aggressive or arow.")] = "lbfgs",
+    trainer: Annotated[
+        str, typer.Option(help="lbfgs, sgd, perceptron, passive_aggressive, arow or pseudo_likelihood.")
+    ] = "lbfgs",
     param: Annotated[list[str] | None, typer.Option("--param", "-p", help="A trainer's option, as name=value.")] = None,
     c1: Annotated[float | None, typer.Option(help="The L1 penalty.", show_default="0")] = None,
     c2: Annotated[float | None, typer.Option(help="The L2 penalty.", show_default="0.05")] = None,
@@ -63,6 +69,17 @@ def train(
     boundary_weights: Annotated[bool, typer.Option(help="Learn start and end weights.")] = True,
     span_constraints: Annotated[bool, typer.Option(help="Predict only valid spans.")] = True,
     edge_features: Annotated[list[str] | None, typer.Option(help="An attribute that scores transitions too.")] = None,
+    order: Annotated[int | None, typer.Option(min=1, max=2, help="Of a chain.", show_default="1")] = None,
+    max_length: Annotated[
+        int | None, typer.Option(min=1, help="Of a segment.", show_default="the longest seen")
+    ] = None,
+    word_lists: Annotated[
+        list[Path] | None,
+        typer.Option("--word-list", "--word-lists", help="A file of phrases that segments may match."),
+    ] = None,
+    max_skips: Annotated[int | None, typer.Option(min=0, help="Links back from each token of a skip chain.")] = None,
+    symmetric: Annotated[bool | None, typer.Option("--symmetric", help="A graph's edges have no direction.")] = None,
+    inference: Annotated[str | None, typer.Option(help="For graphs with loops: auto, exact or bp.")] = None,
     dev: Annotated[str | None, typer.Option(help="A development file, for early stopping.")] = None,
     patience: Annotated[
         int | None, typer.Option(help="Iterations to wait for a better dev score.", show_default="10")
@@ -78,19 +95,20 @@ def train(
     n_jobs: Jobs = None,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")] = False,
 ) -> None:
-    """Train a linear-chain CRF."""
+    """Train a CRF."""
     if output is None and cv is None:
         raise typer.BadParameter("say where to save the model with -o MODEL, or only measure with --cv")
     from crfkit.cli.train import Recipe, run_training
     from crfkit.cli.training_data import Source
     from crfkit.formats.examples import ReadOptions
-    from crfkit.structures.chain_design import ChainOptions
+    from crfkit.formats.text import read_lines
+    from crfkit.structures.design import WeightOptions
     from crfkit.training.registry import trainer_with
     from crfkit.training.trainer import Settings
 
     given: dict[str, Any] = {"c1": c1, "c2": c2, "max_iter": max_iter, "tol": tol, "patience": patience}
     settings = Settings(random_state=seed, **{name: value for name, value in given.items() if value is not None})
-    options = ChainOptions(
+    options = WeightOptions(
         min_freq=min_freq,
         all_possible_states=all_possible_states,
         all_possible_transitions=all_possible_transitions,
@@ -99,8 +117,23 @@ def train(
         edge_features=edge_features or False,
     )
     inputs = columns.split(",") if columns else None
-    source = Source(data, ReadOptions(file_format, encoding, label_column, inputs, id_column, tokenizer), dev, template)
-    run_training(source, Recipe(options, trainer_with(trainer, param or ()), settings, n_jobs, quiet), output, cv)
+    reading = ReadOptions(
+        file_format, encoding, label_column, inputs, id_column, tokenizer, two_labels=model == "factorial"
+    )
+    lists = word_lists and {
+        f"{number} {path.stem}": read_lines(path, encoding) for number, path in enumerate(word_lists, 1)
+    }
+    own = {
+        "order": order,
+        "max_length": max_length,
+        "word_lists": lists,
+        "max_skips": max_skips,
+        "symmetric": symmetric,
+        "inference": inference,
+    }
+    own = {name: value for name, value in own.items() if value is not None}
+    recipe = Recipe(options, trainer_with(trainer, param or ()), settings, n_jobs, quiet, model, own)
+    run_training(Source(data, reading, dev, template), recipe, output, cv)
 
 
 @app.command()

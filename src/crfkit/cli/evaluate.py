@@ -1,13 +1,15 @@
 """`crfkit eval`."""
 
 import json
+from statistics import fmean
 
-from crfkit.cli.model_input import check_format, suited_to
+from crfkit.cli.model_input import arranged, by_sequence, check_format, giving_tags, suited_to
+from crfkit.errors import DataError
 from crfkit.formats.corpus import read_with
 from crfkit.formats.examples import ReadOptions
 from crfkit.formats.text import display_name
 from crfkit.metrics.evaluation import Evaluation, evaluate
-from crfkit.models.chain import ChainModel
+from crfkit.models.base import Model
 
 
 def show_evaluation(result: Evaluation) -> None:
@@ -22,13 +24,36 @@ def show_evaluation(result: Evaluation) -> None:
     out.print(f"\nToken accuracy {result.accuracy:.2%} over {result.n_tokens:,} tokens")
 
 
-def run_evaluation(model: ChainModel, path: str, options: ReadOptions, as_json: bool, strict: bool) -> None:
+def run_evaluation(model: Model, path: str, options: ReadOptions, as_json: bool, strict: bool) -> None:
     corpus = read_with(path, suited_to(model, options))
     check_format(model, corpus.format, display_name(path))
+    predicted, n = (
+        by_sequence(model.kind, giving_tags(model).predict(arranged(model.kind, corpus)[0])),
+        len(model.label_columns),
+    )
+    if {len(label) if isinstance(label, tuple) else 1 for labels in corpus.y for label in labels} != {n}:
+        raise DataError(
+            f"the model predicts {n} label column(s); name as many of {display_name(path)} with --label-column"
+        )
     # A file cannot tell the label 1 from "1".
-    reference, predicted = ([list(map(str, labels)) for labels in side] for side in (corpus.y, model.predict(corpus.X)))
-    result = evaluate(reference, predicted, strict=strict)
+    results = [
+        evaluate(
+            *(
+                [[str(label[k] if n > 1 else label) for label in labels] for labels in side]
+                for side in (corpus.y, predicted)
+            ),
+            strict=strict,
+        )
+        for k in range(n)
+    ]
+    if n == 1:
+        return print(json.dumps(results[0].to_dict(), indent=2)) if as_json else show_evaluation(results[0])
+    pairs = (pair for rows in zip(corpus.y, predicted, strict=True) for pair in zip(*rows, strict=True))
+    accuracy = fmean(list(map(str, given)) == list(map(str, found)) for given, found in pairs)
     if as_json:
-        print(json.dumps(result.to_dict(), indent=2))
-    else:
+        return print(json.dumps({"accuracy": accuracy, "columns": [result.to_dict() for result in results]}, indent=2))
+    for number, result in enumerate(results, 1):
+        print(f"Label column {number} of {n}")
         show_evaluation(result)
+        print()
+    return print(f"All {n} labels are right at {accuracy:.2%} of the tokens")

@@ -5,14 +5,13 @@ from typing import Any
 
 from crfkit.display.escaping import printable
 from crfkit.display.terminal import console, table
-from crfkit.models.chain import ChainModel
-from crfkit.models.weights import edge_weights, link_weights, node_weights
+from crfkit.models.base import Model
 
 
-def _facts(model: ChainModel) -> dict[str, Any]:
+def _facts(model: Model) -> dict[str, Any]:
     encoder = model.encoder
     return {
-        "model": "linear chain",
+        "model": "linear chain" if model.kind == "chain" else model.kind,
         "labels": model.classes_,
         "span_scheme": model.span_scheme,
         "imported_from": model.info.get("imported_from"),
@@ -26,25 +25,27 @@ def _facts(model: ChainModel) -> dict[str, Any]:
 
 
 def _shown(value: Any) -> str:
-    if isinstance(value, list):
-        return " ".join(map(str, value))
+    if isinstance(value, list | tuple):
+        return " ".join(f"[{_shown(each)}]" if isinstance(each, list) else str(each) for each in value)
     return f"{value:,.6g}" if isinstance(value, float) else f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def run_inspection(model: ChainModel, top: int, label_name: str | None, only_template: bool, as_json: bool) -> None:
+def run_inspection(model: Model, top: int, label_name: str | None, only_template: bool, as_json: bool) -> None:
     if only_template:
         if not model.encoder.template:
             raise ValueError("this model has no template: it was trained on dicts or arrays")
         print(printable(model.encoder.template.text.strip()))
         return
-    names = list(map(str, model.labels))
-    if label_name is not None and label_name not in names:
-        raise ValueError(f"the model has no label {label_name!r}; its labels are {' '.join(names)}")
-    label = None if label_name is None else names.index(label_name)
+    labels = {str(value[-1] if isinstance(value, tuple) else value): value for value in model.axes(0)[-1].values}
+    if label_name is not None and label_name not in labels:
+        raise ValueError(f"the model has no label {label_name!r}; its labels are {' '.join(labels)}")
+    label = None if label_name is None else labels[label_name]
     tables = {
-        "transitions": (("from", "to"), link_weights(model, top, label)),
-        "state_features": (("attribute", "label"), node_weights(model, top, label)),
-        "edge_features": (("attribute", "from", "to"), edge_weights(model, top, label)),
+        name: (
+            [axis.heading for axis in model.axes(model.TABLE_NAMES.index(name))],
+            model.weights_of(name, top, label[-1] if isinstance(label, tuple) else label),
+        )
+        for name in dict.fromkeys(("transitions", *model.TABLE_NAMES))
     }
     if as_json:
         listed = {
@@ -59,8 +60,12 @@ def run_inspection(model: ChainModel, top: int, label_name: str | None, only_tem
             out.print(printable(f"{name.replace('_', ' '):<14} {_shown(value)}"))
     for name, (headings, weights) in tables.items():
         if weights:
+            blanks = [{"from": "(start)", "to": "(end)"}.get(heading, "") for heading in headings]
             rows = [
-                (*(("(start)", "(end)")[k] if part is None else part for k, part in enumerate(key)), f"{weight:+.3f}")
+                (
+                    *(blank if part is None else _shown(part) for blank, part in zip(blanks, key, strict=True)),
+                    f"{weight:+.3f}",
+                )
                 for key, weight in weights.items()
             ]
             out.print(f"\nStrongest {name.replace('_', ' ')}", style="bold")

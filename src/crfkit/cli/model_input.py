@@ -1,17 +1,35 @@
 """Reading a file the way a model's training file was read."""
 
 from dataclasses import replace
+from typing import Any
 
 from crfkit.errors import DataError
+from crfkit.formats.corpus import Corpus
 from crfkit.formats.examples import ReadOptions
-from crfkit.models.chain import ChainModel
+from crfkit.models.base import Model
 
 
-def suited_to(model: ChainModel, options: ReadOptions) -> ReadOptions:
+def suited_to(model: Model, options: ReadOptions) -> ReadOptions:
     return replace(options, like=model.file_columns(), tokenizer=model.encoder.tokenizer)
 
 
-def check_format(model: ChainModel, file_format: str, name: str) -> None:
+def arranged(kind: str, corpus: Corpus) -> tuple[list[Any], list[Any]]:
+    """X and y as that kind of model takes them."""
+    if kind == "skip-chain":
+        return corpus.documents()
+    return corpus.trees() if kind == "tree" else corpus.graphs() if kind == "graph" else corpus.X, corpus.y
+
+
+def by_sequence(kind: str, answers: list[Any]) -> list[Any]:
+    return [sentence for document in answers for sentence in document] if kind == "skip-chain" else answers
+
+
+def giving_tags(model: Model) -> Model:
+    """Files hold a label for each token, even for a model that was trained on lists of spans."""
+    return replace(model, span_form=None) if hasattr(model, "span_form") else model  # type: ignore[call-arg]
+
+
+def check_format(model: Model, file_format: str, name: str) -> None:
     has_attributes = file_format in ("crfsuite", "svm-hmm")
     if model.encoder.form == "tokens" and has_attributes:
         raise DataError(f"{name} holds attributes ({file_format}), but the model was trained on raw tokens")

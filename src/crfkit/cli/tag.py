@@ -4,14 +4,16 @@ import sys
 from collections.abc import Iterable, Iterator
 from queue import Queue
 from threading import Thread
+from typing import Any
 
-from crfkit.cli.model_input import check_format, suited_to
+from crfkit.cli.model_input import by_sequence, check_format, giving_tags, suited_to
 from crfkit.cli.tagged_output import as_columns, as_json
 from crfkit.display.escaping import printable
 from crfkit.errors import DataError
 from crfkit.formats.examples import Example, Reading, ReadOptions
+from crfkit.formats.graphs import as_graph, as_tree
 from crfkit.formats.reading import open_examples
-from crfkit.models.chain import ChainModel
+from crfkit.models.base import Model
 
 _GROUP_TOKENS = 50_000
 
@@ -49,23 +51,44 @@ def _groups_as_they_arrive(examples: Iterable[Example]) -> Iterator[list[Example
             return
 
 
-def _label_column(reading: Reading) -> int | None:
+def _documents(examples: Iterable[Example]) -> Iterator[list[Example]]:
+    document: list[Example] = []
+    for example in examples:
+        if example.starts_document and document:
+            yield document
+            document = []
+        document.append(example)
+    yield document
+
+
+def _inputs(kind: str, group: list[Example]) -> list[Any]:
+    if kind in ("tree", "graph"):
+        return [(as_tree if kind == "tree" else as_graph)(example.tokens, example.links) for example in group]
+    sequences = [example.tokens for example in group]
+    return [sequences] if kind == "skip-chain" else sequences
+
+
+def _label_columns(reading: Reading) -> tuple[int, ...]:
     selection = reading.selection
     if reading.format not in ("columns", "conllu") or (selection and selection.label is None):
         raise DataError(f"--replace needs a column file or CoNLL-U with a label column, which {reading.name} is not")
-    return selection and selection.label
+    return selection.labels if selection else ()
 
 
-def run_tagging(model: ChainModel, path: str, options: ReadOptions, replace: bool, jsonl: bool) -> None:
+def run_tagging(model: Model, path: str, options: ReadOptions, replace: bool, jsonl: bool) -> None:
+    model, kind = giving_tags(model), model.kind
     with open_examples(path, suited_to(model, options)) as (examples, reading):
-        for group in (_groups_as_they_arrive if reading.is_live else _groups)(examples):
-            X = [example.tokens for example in group]
-            if any(X):
+        for group in (_documents if kind == "skip-chain" else _groups_as_they_arrive if reading.is_live else _groups)(
+            examples
+        ):
+            if any(example.tokens for example in group):
                 check_format(model, reading.format, reading.name)
+            X = _inputs(kind, group)
+            labels = by_sequence(kind, model.predict(X))
             if jsonl:
-                text = "".join(map(as_json, group, model.predict(X), model.predict_spans(X)))
+                text = "".join(map(as_json, group, labels, by_sequence(kind, model.predict_spans(X))))
             else:
-                into = _label_column(reading) if replace else None
-                text = "".join([as_columns(*pair, into) for pair in zip(group, model.predict(X), strict=True)])
+                into = _label_columns(reading) if replace else ()
+                text = "".join([as_columns(*pair, into) for pair in zip(group, labels, strict=True)])
             sys.stdout.write(printable(text) if sys.stdout.isatty() else text)
             sys.stdout.flush()

@@ -2,11 +2,12 @@
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from crfkit.formats.columns import with_labels
 from crfkit.formats.examples import Example
-from crfkit.models.spans import Span, in_characters
+from crfkit.models.spans import in_characters
 from crfkit.runtime.memory import offsets_of
 
 _BREAKS = re.compile("[\t\r\n]")
@@ -17,26 +18,34 @@ def _fields(token: Any) -> tuple[Any, ...]:
     return (token,) if isinstance(token, str) else token if isinstance(token, tuple) else ()
 
 
-def as_columns(example: Example, labels: list[Any], into: int | None) -> str:
+def _labels(label: Any) -> tuple[Any, ...]:
+    return label if isinstance(label, tuple) else (label,)
+
+
+def as_columns(example: Example, labels: list[Any], into: Sequence[int]) -> str:
     if example.block:
         return with_labels(example.block, labels, into)
-    given = [(label,) for label in example.labels] if example.labels else [()] * len(labels)
+    given = list(map(_labels, example.labels)) if example.labels else [()] * len(labels)
     rows = (
-        (*_fields(token), *reference, label)
+        (*_fields(token), *reference, *_labels(label))
         for token, reference, label in zip(example.tokens, given, labels, strict=True)
     )
     return "".join("\t".join(_BREAKS.sub(" ", str(field)) for field in row) + "\n" for row in rows) + "\n"
 
 
-def as_json(example: Example, labels: list[Any], spans: list[Span]) -> str:
-    """Tokens that came without a text are joined by spaces."""
+def as_json(example: Example, labels: list[Any], spans: Any) -> str:
+    """Tokens that came without a text are joined by spaces. `spans` is a list, or a tuple of one for each column."""
     if not example.tokens and example.text is None:
         return ""
     words = [field for token in example.tokens for field in _fields(token)[:1]]
     record: dict[str, Any] = {"labels": labels}
+    columns = (
+        [{"column": k} for k, each in enumerate(spans) for _ in each] if isinstance(spans, tuple) else [{}] * len(spans)
+    )
+    spans = [span for each in spans for span in each] if isinstance(spans, tuple) else spans
     found = [
-        {"label": span.label, "confidence": span.probability, "token_start": span.start, "token_end": span.end}
-        for span in spans
+        {"label": span.label, "confidence": span.probability, "token_start": span.start, "token_end": span.end} | column
+        for span, column in zip(spans, columns, strict=True)
     ]
     if len(words) == len(labels):
         text, offsets = example.text, example.offsets

@@ -1,7 +1,6 @@
 """What `crfkit train` reads, with the checks that keep the labels out of the features."""
 
 from dataclasses import dataclass, replace
-from operator import itemgetter
 from pathlib import Path
 
 from crfkit.errors import DataError
@@ -35,13 +34,17 @@ class TrainingData:
         if not (template and selection and selection.label is not None):
             return f"{read} {features}."
         inputs = ", ".join(selection.name(selection.inputs[column]) for column in template.columns) or "no column"
-        return f"{read} Labels: {selection.name(selection.label)}. {features}, on {inputs}."
+        return f"{read} Labels: {', '.join(map(selection.name, selection.labels))}. {features}, on {inputs}."
 
 
 def _repeats_labels(corpus: Corpus, column: int) -> bool:
-    pairs = zip(corpus.X, corpus.y, strict=True)
+    pairs = (
+        (token[column], label)
+        for row in zip(corpus.X, corpus.y, strict=True)
+        for token, label in zip(*row, strict=True)
+    )
     return corpus.selection is not None and all(
-        list(map(itemgetter(column), tokens)) == labels for tokens, labels in pairs
+        field in label if isinstance(label, tuple) else field == label for field, label in pairs
     )
 
 
@@ -52,7 +55,7 @@ def _check_reach(template: Template, selection: Selection, source: str) -> None:
         column = selection.label if selection.label in beyond else beyond[0]
         assert column is not None
         inputs = ", ".join(f"{number} is {selection.name(index)}" for number, index in enumerate(selection.inputs))
-        fault = "the label column" if column == selection.label else "not an input"
+        fault = "the label column" if column in selection.labels else "not an input"
         raise DataError(
             f"{template.first_reading(column)} reads column {column}, which is {fault} of {source}. "
             f"Templates count the input columns ({inputs}), which --columns chooses"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from crfkit.runtime.jit import Array
-from crfkit.runtime.memory import join_offsets
+from crfkit.runtime.memory import join_offsets, select_runs
 
 # Far beyond real data, and small enough that no score can overflow.
 MAX_VALUE = 1e100
@@ -25,8 +25,6 @@ class Batch:
     values: Array | None = None  # float64 per entry; None when all are 1
     labels: Array | None = None  # int32, (label columns, tokens)
     example_weights: Array | None = None  # float64 per example
-    document_offsets: Array | None = None  # int64, into the examples
-    edges: Array | None = None  # int64, (edges, 2): pairs of tokens
     candidates: Array | None = None  # bool, (tokens, labels): the labels that each token may have
 
     @property
@@ -43,6 +41,17 @@ class Batch:
     def renumbered(self, new_ids: Array) -> "Batch":
         """With attribute a called new_ids[a]."""
         return replace(self, attributes=new_ids.take(self.attributes))
+
+    def select_tokens(self, tokens: Array) -> "Batch":
+        """These tokens alone, as one example."""
+        offsets, entries = select_runs(self.token_offsets, tokens)
+        values = None if self.values is None else self.values[entries]
+        return Batch(np.array([0, len(tokens)]), offsets, self.attributes[entries], values)
+
+    def keep_entries(self, kept: Array) -> "Batch":
+        values = None if self.values is None else self.values[kept]
+        offsets = np.flatnonzero(kept).searchsorted(self.token_offsets)
+        return replace(self, token_offsets=offsets, attributes=self.attributes[kept], values=values)
 
 
 def concatenate(shards: Sequence[Batch]) -> Batch:

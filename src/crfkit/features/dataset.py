@@ -24,12 +24,13 @@ _MISSING = object()
 
 @dataclass(frozen=True)
 class Dataset:
-    """The labels are numbered by first appearance."""
+    """The labels are numbered by first appearance. `numbers` says which of the given sequences were kept."""
 
     batch: Batch
     labels: list[Label]
     encoder: Encoder
     vocabulary: Vocabulary
+    numbers: Sequence[int] = ()
 
     @property
     def label_ids(self) -> Array:
@@ -37,8 +38,8 @@ class Dataset:
         return self.batch.labels[0]
 
 
-def labelled_sequences(X: Any, y: Any, first_number: int = 0) -> Iterator[tuple[int, Any, list[Any]]]:
-    """Each sequence's number, tokens and labels, checked to match in length."""
+def paired(X: Any, y: Any, first_number: int = 0) -> Iterator[tuple[int, Any, Any]]:
+    """Each example's number, input and labels."""
     pairs = zip_longest(each_sequence(X, "X"), each_sequence(y, "y"), fillvalue=_MISSING)
     for number, (tokens, labels) in enumerate(pairs, first_number):
         if tokens is _MISSING or labels is _MISSING:
@@ -47,10 +48,21 @@ def labelled_sequences(X: Any, y: Any, first_number: int = 0) -> Iterator[tuple[
             if (n_x == 1 or n_y == 1) and isinstance(labels, str | int):
                 as_list(labels, number, "y")
             raise DataError(f"X and y differ in length: X has {n_x} sequences and y has {n_y}")
-        tokens, labels = as_sequence(tokens, number), as_list(labels, number, "y")
-        if length_of(tokens) != len(labels):
-            raise DataError(f"sequence {number} has {length_of(tokens)} tokens but {len(labels)} labels")
         yield number, tokens, labels
+
+
+def labels_for(tokens: Any, labels: Any, number: int) -> list[Any]:
+    labels = as_list(labels, number, "y")
+    if length_of(tokens) != len(labels):
+        raise DataError(f"sequence {number} has {length_of(tokens)} tokens but {len(labels)} labels")
+    return labels
+
+
+def labelled_sequences(X: Any, y: Any, first_number: int = 0) -> Iterator[tuple[int, Any, list[Any]]]:
+    """Each sequence's number, tokens and labels, checked to match in length."""
+    for number, given, labels in paired(X, y, first_number):
+        tokens = as_sequence(given, number)
+        yield number, tokens, labels_for(tokens, labels, number)
 
 
 def check_labels(labels: list[Any], number: int, like: type) -> None:
@@ -82,7 +94,7 @@ class LabelNumbering:
         return [str.__str__(label) if isinstance(label, str) else kind(label) for label in self.numbers]
 
 
-def _checked_weights(sample_weight: Any) -> Array:
+def checked_weights(sample_weight: Any) -> Array:
     try:
         weights = np.array(list(sample_weight), np.float64)
     except (TypeError, ValueError):
@@ -104,7 +116,7 @@ def encode_dataset(
     tokenizer: str | None = None,
 ) -> Dataset:
     """Sequences that are empty or weigh nothing are left out."""
-    weights = None if sample_weight is None else _checked_weights(sample_weight)
+    weights = None if sample_weight is None else checked_weights(sample_weight)
     numbering, kept, ids = LabelNumbering(), [], list[int]()
 
     def usable() -> Iterator[tuple[int, Any]]:
@@ -128,4 +140,4 @@ def encode_dataset(
     batch = concatenate([shard.batch.renumbered(vocabulary.add(shard.names)) for shard in shards])
     labels = np.array([ids], np.int32)
     batch = replace(batch, labels=labels, example_weights=None if weights is None else weights[kept])
-    return Dataset(batch, numbering.labels(), encoder, vocabulary)
+    return Dataset(batch, numbering.labels(), encoder, vocabulary, kept)

@@ -9,11 +9,15 @@ from crfkit.runtime.names import Names
 
 
 class Chunk(NamedTuple):
-    """Some consecutive sequences of the input, with their places in it, for error messages."""
+    """Some consecutive sequences of the input, with their places in it, for error messages.
+
+    Where an example is more than one sequence of tokens, `examples` has what else is known of each.
+    """
 
     sequences: list[Any]
     numbers: Sequence[int]
     offsets: Array
+    examples: Sequence[Any] = ()
 
     def place(self, token: int) -> str:
         sequence = int(self.offsets.searchsorted(token, "right")) - 1

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from itertools import chain
 
 from crfkit.errors import DataError
-from crfkit.formats.columns import Dialect, read_blocks
+from crfkit.formats.columns import CONLLU_COLUMNS, Dialect, read_blocks
 from crfkit.formats.examples import Example, Reading
+from crfkit.formats.graphs import Links
 from crfkit.formats.selection import Selection, select
 from crfkit.labels.spans import parse_tags
 
@@ -18,7 +19,9 @@ def _selection(dialect: Dialect, reading: Reading) -> Selection:
         return options.like.labelled_in(dialect, reading.name, options.label_column)
     if options.like:
         return options.like.adapted_to(dialect, reading.name)
-    return select(dialect, reading.name, options.label_column, options.columns, bool(options.labelled))
+    return select(
+        dialect, reading.name, options.label_column, options.columns, bool(options.labelled), options.two_labels
+    )
 
 
 def read_columns(lines: Iterator[str], reading: Reading) -> Iterator[Example]:
@@ -37,19 +40,25 @@ def _examples(lines: Iterator[str], reading: Reading, is_conllu: bool | None) ->
         if reading.options.labelled:
             # A corpus stays in memory, and most of its strings recur.
             block.fields[:] = map(sys.intern, block.fields)
-        labels = None if selection.label is None else block.column(selection.label)
-        if reading.options.labelled and labels and "" in labels:
-            raise reading.error(block.line_of(labels.index("")), "the label is empty")
+        labels = block.rows(selection.labels) if selection.labels else None
+        for column in map(block.column, selection.labels if reading.options.labelled else ()):
+            if "" in column:
+                raise reading.error(block.line_of(column.index("")), "the label is empty")
         is_doubtful = block.fields[0] == "#" and not block.dialect.tabbed
         kept = block if is_doubtful or not reading.options.labelled else None
-        yield Example(selection.tokens(block), labels, block.starts_document, block=kept)
+        links = None
+        if block.dialect.is_conllu:
+            place = f"{reading.name}, the sentence at line {block.line_of(0)}"
+            links = Links(place, {"heads": block.column(CONLLU_COLUMNS.index("HEAD"))})
+        yield Example(block.rows(selection.inputs), labels, block.starts_document, block=kept, links=links)
 
 
 def _checked(examples: list[Example], reading: Reading) -> Iterator[Example]:
     """A comment that opens a sequence can have as many words as a token has columns. Its last word gives it away."""
     counts, selection = Counter(chain.from_iterable(example.labels or () for example in examples)), reading.selection
-    if selection and selection.is_conllu and set(counts) == {"_"}:
-        raise DataError(f"{reading.name} has no labels: {selection.name(selection.label or 0)} is _ on every line")
+    for k, column in enumerate(selection.labels if selection and selection.is_conllu else ()):
+        if {label[k] if isinstance(label, tuple) else label for label in counts} == {"_"}:
+            raise DataError(f"{reading.name} has no labels: {CONLLU_COLUMNS[column]} is _ on every line")
     doubtful = [
         (example.tokens, example.labels, example.block) for example in examples if example.block and example.labels
     ]

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby, repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from crfkit.errors import DataError
 
@@ -37,6 +37,10 @@ class Block(NamedTuple):
 
     def column(self, index: int) -> list[str]:
         return self.fields[index :: self.dialect.width]
+
+    def rows(self, indexes: Sequence[int]) -> list[Any]:
+        """Strings for one column, and otherwise tuples."""
+        return self.column(indexes[0]) if len(indexes) == 1 else list(zip(*map(self.column, indexes), strict=True))
 
     def line_of(self, token: int) -> int:
         return self.first_line + self.token_lines[token]
@@ -175,14 +179,17 @@ def read_blocks(
         yield from _parse(first_line, run, dialect, source)
 
 
-def with_labels(block: Block, labels: Sequence[object], into: int | None = None) -> str:
-    """The block's text, with a label after each token's line or else in its column `into`."""
+def with_labels(block: Block, labels: Sequence[object], into: Sequence[int] = ()) -> str:
+    """The block's text, with a label, or a tuple of them, after each token's line or else in the columns `into`."""
     lines, width = block.lines[:], block.dialect.width
     separator = " " if width > 1 and not block.dialect.tabbed else "\t"
     for token, (index, label) in enumerate(zip(block.token_lines, labels, strict=True)):
-        if into is None:
-            lines[index] = f"{lines[index].rstrip(_BLANK_CHARACTERS)}{separator}{label}"
-        else:
+        if into:
             row = block.fields[token * width : (token + 1) * width]
-            lines[index] = separator.join([*row[:into], str(label), *row[into + 1 :]])
+            for column, each in zip(into, label if isinstance(label, tuple) else [label], strict=True):
+                row[column] = str(each)
+            lines[index] = separator.join(row)
+        else:
+            text = separator.join(map(str, label)) if isinstance(label, tuple) else label
+            lines[index] = f"{lines[index].rstrip(_BLANK_CHARACTERS)}{separator}{text}"
     return "\n".join(lines) + ("\n\n" if block.ends_paragraph else "\n")

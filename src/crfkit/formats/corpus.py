@@ -3,10 +3,12 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 from crfkit.errors import DataError
 from crfkit.formats.examples import ReadOptions
+from crfkit.formats.graphs import Graph, Links, Tree, as_graph, as_tree
 from crfkit.formats.reading import open_examples
 from crfkit.formats.selection import Column, Selection
 from crfkit.formats.text import FilePath
@@ -22,6 +24,7 @@ class Corpus:
     selection: Selection | None
     tokenizer: str | None  # what made the tokens, if the file held text
     problems: list[str]  # what could not be taken as given
+    links: list[Links | None]
 
     def __len__(self) -> int:
         return len(self.X)
@@ -34,7 +37,20 @@ class Corpus:
             [self.y[k] for k in numbers if self.y],
             [self.weights[k] for k in numbers],
         )
-        return replace(self, X=X, y=y, weights=weights, document_starts=starts)
+        return replace(self, X=X, y=y, weights=weights, document_starts=starts, links=[self.links[k] for k in numbers])
+
+    def documents(self) -> tuple[list[Any], list[Any]]:
+        """X and y, each as a list of documents, which are lists of sequences."""
+        cuts = list(pairwise([*self.document_starts, len(self.X)]))
+        return [self.X[start:end] for start, end in cuts], [self.y[start:end] for start, end in cuts if self.y]
+
+    def trees(self) -> list[Tree]:
+        """X with the heads of CoNLL-U, or the parents in JSON."""
+        return list(map(as_tree, self.X, self.links))
+
+    def graphs(self) -> list[Graph]:
+        """X with the edges in JSON."""
+        return list(map(as_graph, self.X, self.links))
 
     def __repr__(self) -> str:
         return f"<Corpus: {len(self.X):,} sequences, {sum(map(len, self.X)):,} tokens>"
@@ -45,7 +61,7 @@ def read_corpus(
     *,
     format: str = "auto",
     encoding: str = "utf-8",
-    label_column: Column | None = None,
+    label_column: Column | Sequence[Column] | None = None,
     columns: Sequence[Column] | None = None,
     id_column: str | None = None,
     tokenizer: str | None = None,
@@ -54,14 +70,17 @@ def read_corpus(
     """Read a file in any format of `docs/files.md`. By default its content says which.
 
     In a column file the label is the last column and the inputs are those before it; in CoNLL-U they are
-    UPOS and FORM. A token is a string if there is one input column, and otherwise a tuple.
+    UPOS and FORM. A token is a string if there is one input column, and otherwise a tuple; so is its label.
     """
+    if isinstance(label_column, Sequence) and not isinstance(label_column, str):
+        label_column = ",".join(map(str, label_column))
     columns = [columns] if isinstance(columns, str | int) else columns
     return read_with(path, ReadOptions(format, encoding, label_column, columns, id_column, tokenizer, bool(labelled)))
 
 
 def read_with(path: FilePath, options: ReadOptions) -> Corpus:
     X, y, weights, starts, is_new_document = [], [], list[float](), list[int](), True
+    links = []
     with open_examples(path, options) as (examples, reading):
         for example in examples:
             is_new_document |= example.starts_document
@@ -71,6 +90,7 @@ def read_with(path: FilePath, options: ReadOptions) -> Corpus:
                 X.append(example.tokens)
                 y.append(example.labels or [])
                 weights.append(example.weight)
+                links.append(example.links)
                 is_new_document = False
     if not X:
         raise DataError(f"{reading.name} holds no data")
@@ -83,4 +103,5 @@ def read_with(path: FilePath, options: ReadOptions) -> Corpus:
         reading.selection,
         reading.tokenizer,
         reading.problems,
+        links,
     )

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from crfkit.errors import DataError
 from crfkit.formats.columns import Block
+from crfkit.formats.graphs import Links
 from crfkit.formats.selection import Column, Selection
 from crfkit.formats.tokenizer import token_offsets
 
@@ -25,6 +26,7 @@ class ReadOptions:
     tokenizer: str | None = None
     labelled: bool | None = True
     like: Selection | None = None
+    two_labels: bool = False  # unless `label_column` says otherwise
 
 
 class Example(NamedTuple):
@@ -37,6 +39,7 @@ class Example(NamedTuple):
     text: str | None = None
     offsets: list[tuple[int, int]] | None = None
     block: Block | None = None
+    links: Links | None = None
 
 
 @dataclass
@@ -53,13 +56,13 @@ class Reading:
 
     def error(self, place: int | str, fault: str) -> DataError:
         """`place` is a line number, or says where in other words."""
-        return DataError(self._located(place, fault))
+        return DataError(f"{self.located(place)}: {fault}")
 
     def report(self, place: int | str, problem: str) -> None:
-        self.problems.append(self._located(place, problem))
+        self.problems.append(f"{self.located(place)}: {problem}")
 
-    def _located(self, place: int | str, message: str) -> str:
-        return f"{self.name}, {f'line {place}' if isinstance(place, int) else place}: {message}"
+    def located(self, place: int | str) -> str:
+        return f"{self.name}, {f'line {place}' if isinstance(place, int) else place}"
 
     def warn(self) -> None:
         if self.problems:

@@ -9,6 +9,7 @@ from typing import Any
 
 from crfkit.formats.annotations import Annotation, tags_of
 from crfkit.formats.examples import Example, Reading
+from crfkit.formats.graphs import LINK_KEYS, Links
 from crfkit.formats.selection import Selection
 
 _TOKEN_KEYS = ("tokens", "words")
@@ -51,6 +52,7 @@ def read_json(lines: Iterator[str], reading: Reading) -> Iterator[Example]:
         keys = tuple(map(str, (options.label_column or "", *(options.columns or ()))))
         n_inputs = max(len(keys) - 1, 1)
         reading.selection = Selection(False, n_inputs + 1, tuple(range(n_inputs)), n_inputs, keys=keys)
+    previous = None
     for place, record in _records(lines, reading):
         try:
             example = _example(record, reading, partial(reading.report, place))
@@ -60,8 +62,12 @@ def read_json(lines: Iterator[str], reading: Reading) -> Iterator[Example]:
             raise reading.error(
                 place, f"this record is not of a known form ({type(error).__name__}: {error})"
             ) from None
+        if example and (given := {key: record[key] for key in LINK_KEYS if key in record}):
+            example = example._replace(links=Links(reading.located(place), given))
         if example:
-            yield example
+            document = record.get("doc_id", record.get("document_id"))
+            yield example._replace(starts_document=document != previous)
+            previous = document
 
 
 def _first_key(record: dict[str, Any], keys: tuple[str, ...]) -> str | None:
@@ -101,6 +107,11 @@ def _tagged_tokens(record: dict[str, Any], tokens: list[Any], tag_key: str | Non
         if not isinstance(token, str | tuple | dict):
             raise _Malformed(f"token {position} is {token!r}, not a string")
     tags = record.get(tag_key or "")
+    if tag_key and tags is None and set(tag_key.split(",")) <= record.keys():
+        columns = [record[key] for key in tag_key.split(",")]
+        if set(tag_key.split(",")) & set(reading.options.columns or ()) or len(set(map(len, columns))) > 1:
+            raise _Malformed("the label columns must be equally long, and must not be inputs")
+        tags = list(map(list, zip(*columns, strict=True)))
     if tags is None and not reading.options.labelled:
         return Example(tokens, None)
     if not isinstance(tags, list):
@@ -110,9 +121,12 @@ def _tagged_tokens(record: dict[str, Any], tokens: list[Any], tag_key: str | Non
     if len(tags) != len(tokens):
         raise _Malformed(f"{len(tokens)} tokens but {len(tags)} tags")
     for position, tag in enumerate(tags):
-        if type(tag) not in (str, int) or tag == "":
+        if any(
+            type(each) not in (str, int) or each == ""
+            for each in (tag if isinstance(tag, list) and len(tag) > 1 else [tag])
+        ):
             raise _Malformed(f"tag {position} is {tag!r}, not a name or a number")
-    return Example(tokens, tags)
+    return Example(tokens, [tuple(tag) if isinstance(tag, list) else tag for tag in tags])
 
 
 def _text(record: dict[str, Any]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from crfkit.errors import DataError
-from crfkit.formats.columns import CONLLU_COLUMNS, Block, Dialect
+from crfkit.formats.columns import CONLLU_COLUMNS, Dialect
 
 Column = int | str
 
@@ -16,20 +16,26 @@ class Selection(NamedTuple):
     label: int | None
     names: tuple[str, ...] = ()  # a table's header
     keys: tuple[str, ...] = ()  # the JSON keys that were asked for: the label's, then the inputs'
+    more_labels: tuple[int, ...] = ()
 
     @staticmethod
     def from_json(data: dict[str, Any], n_inputs: int) -> "Selection":
         width, inputs, label = int(data["width"]), tuple(map(int, data["inputs"])), int(data["label"])
         names, keys = (tuple(map(str, data[name])) for name in ("names", "keys"))
-        found = Selection(bool(data["is_conllu"]), width, inputs, label, names, keys)
-        if len(inputs) != n_inputs or not all(0 <= k < width for k in (*inputs, label)) or len(names) not in (0, width):
+        found = Selection(
+            bool(data["is_conllu"]), width, inputs, label, names, keys, tuple(map(int, data.get("more_labels", ())))
+        )
+        if (
+            len(inputs) != n_inputs
+            or not all(0 <= k < width for k in (*inputs, *found.labels))
+            or len(names) not in (0, width)
+        ):
             raise ValueError("its file's columns do not fit its input")
         return found
 
-    def tokens(self, block: Block) -> list[Any]:
-        """Strings when there is one input column, and tuples otherwise."""
-        columns = [block.column(index) for index in self.inputs]
-        return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
+    @property
+    def labels(self) -> tuple[int, ...]:
+        return () if self.label is None else (self.label, *self.more_labels)
 
     def name(self, column: int) -> str:
         names = CONLLU_COLUMNS if self.is_conllu else self.names or (*self.keys[1:], *self.keys[:1])
@@ -37,19 +43,25 @@ class Selection(NamedTuple):
 
     def adapted_to(self, dialect: Dialect, source: str) -> "Selection":
         """The same inputs in another file, which may lack the label column or have the inputs alone."""
-        n_inputs = len(self.inputs)
+        n_inputs, n_labels = len(self.inputs), 1 + len(self.more_labels)
+        width = n_inputs + n_labels
+        plain = Selection(False, width, tuple(range(n_inputs)), n_inputs, more_labels=tuple(range(n_inputs + 1, width)))
         if self.names:
-            return Selection(False, n_inputs + 1, tuple(range(n_inputs)), n_inputs).adapted_to(dialect, source)
+            return plain.adapted_to(dialect, source)
         if (dialect.is_conllu, dialect.width) == (self.is_conllu, self.width):
             return self
         if dialect.is_conllu and n_inputs == 1:
-            return select(dialect, source)
+            return select(dialect, source, two_labels=n_labels > 1)
         if not dialect.is_conllu:
-            if self.label is not None and not self.is_conllu and dialect.width + 1 == self.width:
-                return Selection(False, dialect.width, tuple(k - (k > self.label) for k in self.inputs), None)
-            if dialect.width in (n_inputs, n_inputs + 1) or (self.width is None and dialect.width > n_inputs):
-                label = dialect.width - 1 if dialect.width > n_inputs else None
-                return Selection(False, dialect.width, tuple(range(n_inputs)), label)
+            if self.labels and not self.is_conllu and dialect.width + n_labels == self.width:
+                inputs = tuple(k - sum(k > label for label in self.labels) for k in self.inputs)
+                return Selection(False, dialect.width, inputs, None)
+            if dialect.width == n_inputs:
+                return Selection(False, n_inputs, plain.inputs, None)
+            if dialect.width == width:
+                return plain
+            if self.width is None and dialect.width > n_inputs:
+                return Selection(False, dialect.width, plain.inputs, dialect.width - 1)
         trained_on = "CoNLL-U" if self.is_conllu else f"{self.width or 'several'} columns"
         raise DataError(
             f"{source} has {dialect.width} column(s), but the model was trained on {trained_on}, "
@@ -79,7 +91,7 @@ def column_index(column: Column, dialect: Dialect, source: str) -> int:
     if text.removeprefix("-").isdecimal() and -dialect.width <= int(text) < dialect.width:
         return int(text) % dialect.width
     names = f", or {', '.join(CONLLU_COLUMNS)}" if dialect.is_conllu else ""
-    raise DataError(f"{source} has no column {column!r}; choose from 0 to {dialect.width - 1}{names}")
+    raise DataError(f"{source} has no column {str(column).strip()}; choose from 0 to {dialect.width - 1}{names}")
 
 
 def select(
@@ -88,21 +100,30 @@ def select(
     label_column: Column | None = None,
     columns: Sequence[Column] | None = None,
     labelled: bool = True,
+    two_labels: bool = False,
 ) -> Selection:
-    label = None
+    """`label_column` may name several, with commas between."""
+    labels = []
     if labelled:
         if dialect.width < 2:
             raise DataError(f"{source} has one column; it needs a token and a label, with tabs or spaces between")
-        default = "UPOS" if dialect.is_conllu else -1
-        label = column_index(default if label_column is None else label_column, dialect, source)
+        default = (("-1", "-2,-1"), ("UPOS", "UPOS,XPOS"))[dialect.is_conllu][two_labels]
+        labels = [
+            column_index(each, dialect, source)
+            for each in str(default if label_column is None else label_column).split(",")
+        ]
     if columns:
         inputs = tuple(column_index(column, dialect, source) for column in columns)
     elif dialect.is_conllu:
         inputs = (CONLLU_COLUMNS.index("FORM"),)
     else:
         # Columns after the label are usually deeper annotation, made with its help.
-        inputs = tuple(range(1, dialect.width) if label == 0 else range(label or dialect.width))
-    selection = Selection(dialect.is_conllu, dialect.width, inputs, label)
-    if label is not None and label in inputs:
+        inputs = tuple(k for k in range(min(labels, default=0) or dialect.width) if k not in labels)
+    selection = Selection(
+        dialect.is_conllu, dialect.width, inputs, labels[0] if labels else None, more_labels=tuple(labels[1:])
+    )
+    for label in set(labels) & set(inputs):
         raise DataError(f"{source}: {selection.name(label)} is the label column, so it cannot also be an input")
+    if not inputs:
+        raise DataError(f"{source}: all of its {dialect.width} columns would be labels, and none an input")
     return selection

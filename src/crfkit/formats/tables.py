@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from crfkit.formats.examples import Example, Reading
 from crfkit.formats.selection import Column, Selection
@@ -67,23 +67,30 @@ def _select(header: Header, keys: list[int], reading: Reading) -> Selection:
     free = [index for index, name in enumerate(names) if name and index not in keys]
     remembered = [like.names[index] for index in (*like.inputs, like.label or 0)] if like and like.names else []
     label = _find(names, [*map(_key, remembered[-1:]), *_LABEL_NAMES])
+    more: list[Any] = (
+        [_find(names, [_key(like.names[index])]) for index in like.more_labels] if like and like.names else []
+    )
     if options.label_column is not None:
-        label = _index(options.label_column, header, reading)
+        asked = str(options.label_column)
+        label, *more = (_index(each, header, reading) for each in ([asked] if asked in names else asked.split(",")))
     elif label is None and options.labelled and len(free) > 1:
         label = free[-1]
-    if label is None and options.labelled:
+    if None in (label, *more) and options.labelled:
         raise reading.error(header.line + 1, "there is no label column")
     if chosen := options.columns or remembered[:-1]:
         inputs = [_index(column, header, reading) for column in chosen]
     else:
         # The words, and what lies between them and the label: columns before are numbers, those after may leak.
-        free = [index for index in free if index != label]
+        free = [index for index in free if index not in (label, *more)]
         word = next((index for index in (_find(names, _WORD_NAMES), *free) if index in free), len(names))
         inputs = [index for index in free if index == word or word < index < (len(names) if label is None else label)]
         inputs = inputs[: len(like.inputs) if like else None]
-    if not inputs or label in inputs:
+    if not inputs or {label, *more} & set(inputs):
         raise reading.error(header.line + 1, "the input columns must not be empty or include the label column")
-    return Selection(False, len(names), tuple(inputs), None if options.labelled is False else label, tuple(names))
+    label = None if options.labelled is False or None in more else label
+    return Selection(
+        False, len(names), tuple(inputs), label, tuple(names), more_labels=tuple(k for k in more if k is not None)
+    )
 
 
 def _rows(lines: Iterator[str], header: Header, reading: Reading) -> Iterator[tuple[int, list[str]]]:
@@ -121,7 +128,7 @@ def read_table(lines: Iterator[str], reading: Reading) -> Iterator[Example]:
     document = _find(names, _DOCUMENT_NAMES)
     keys = [sentence] if document in (None, sentence) else [document or 0, sentence]
     reading.selection = selection = _select(header, keys, reading)
-    used = max(*selection.inputs, selection.label or 0, *keys)
+    used = max(*selection.inputs, *selection.labels, *keys)
 
     example, current, seen, n_rows = None, ("",) * len(keys), set(), 0
     for number, row in _rows(chain(head[header.line + 1 :], lines), header, reading):
@@ -146,10 +153,11 @@ def read_table(lines: Iterator[str], reading: Reading) -> Iterator[Example]:
         fields = tuple(row[index] for index in selection.inputs)
         n_rows += 1
         example.tokens.append(fields if len(fields) > 1 else fields[0])
-        if example.labels is not None and selection.label is not None:
-            if not row[selection.label] and reading.options.labelled:
+        if example.labels is not None:
+            labels = tuple(row[index] for index in selection.labels)
+            if not all(labels) and reading.options.labelled:
                 raise reading.error(number, "the label is empty")
-            example.labels.append(row[selection.label])
+            example.labels.append(labels if len(labels) > 1 else labels[0])
     if n_rows == len(seen) > 1 and _key(names[sentence]) == "id" and not id_column:
         raise reading.error(header.line + 1, "the column id numbers rows, not sentences; name one with --id-column")
     if example:

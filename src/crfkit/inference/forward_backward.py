@@ -11,12 +11,10 @@ redone in log space. The floor also keeps denormal numbers, which are slow, out 
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
 from crfkit.inference.lattice import (
-    FACTOR_SHIFT,
     FACTORS,
     IN_LOG_SPACE,
     LOCAL,
@@ -24,13 +22,12 @@ from crfkit.inference.lattice import (
     TRANSPOSED,
     EdgeScores,
     Lattice,
-    centre,
-    exponentiate,
     local_transitions,
-    max_plus,
+    transition_into,
 )
+from crfkit.inference.rows import centre, log_times, row_times, softmax
 from crfkit.runtime.jit import Array, kernel
-from crfkit.runtime.simd import Lanes, exp, load, splat, store, total, width
+from crfkit.runtime.simd import exp, load, splat, store, total, width
 
 # Rows of this many tokens stay in the first-level cache during the matrix product.
 _TILE = 64
@@ -45,40 +42,29 @@ def forward_backward(lattice: Lattice, edges: EdgeScores, weights: Array, first:
 
 
 @kernel
-def _times(row: Array, start: int, matrices: Array, column: int, count: int, stride: int, lanes: Lanes) -> Any:
-    """One vector of row @ matrix. `count` is even, so that two chains of additions can overlap."""
-    even = odd = splat(matrices, 0, lanes)
-    for i in range(0, count, 2):
-        even = even + load(matrices, column + i * stride, lanes) * row[np.uint64(start + i)]
-        odd = odd + load(matrices, column + (i + 1) * stride, lanes) * row[np.uint64(start + i + 1)]
-    return even + odd
-
-
-@kernel
 def _scaled_pass(lattice: Lattice, edges: EdgeScores, weights: Array, first: int, length: int) -> float:
     """NaN when the result cannot be trusted."""
     stride, lanes, floor, matrices = lattice.stride, lattice.lanes, lattice.floor, lattice.matrices
     forward, backward, scales = lattice.forward, lattice.backward, lattice.scales
-    area, count = stride * stride, lattice.n_labels + lattice.n_labels % 2
+    count = lattice.n_labels + lattice.n_labels % 2
     for at in range(0, length * stride, width(lanes)):
         store(backward, at, exp(load(lattice.scores, at, lanes)))
 
     log_z, product, scale = 0.0, 1.0, 1.0
     for t in range(length):
-        row, matrix, shift = t * stride, FACTORS * area, lattice.scalars[FACTOR_SHIFT]
-        if t and edges.offsets[first + t] < edges.offsets[first + t + 1]:
-            matrix, shift = LOCAL * area, local_transitions(lattice, edges, weights, first + t, FACTORS)
+        row = t * stride
+        matrix, shift = transition_into(lattice, edges, weights, first + t, FACTORS) if t else (0, 0.0)
         sums = splat(forward, 0, lanes)
         for k in range(0, stride, width(lanes)):
             reached = splat(forward, 1, lanes)
             if t:
-                reached = _times(forward, row - stride, matrices, matrix + k, count, stride, lanes)
+                reached = row_times(forward, row - stride, matrices, matrix + k, count, stride, lanes)
             a = reached * (load(backward, row + k, lanes) * scale) + floor
             store(forward, row + k, a)
             sums = sums + a
         c = total(sums)
         scales[t] = scale = 1.0 / c
-        log_z += shift if t else 0.0
+        log_z += shift
         # One logarithm serves many tokens.
         product *= c
         if not 1e-50 < product < 1e50:
@@ -86,14 +72,12 @@ def _scaled_pass(lattice: Lattice, edges: EdgeScores, weights: Array, first: int
 
     exposure = splat(forward, 0, lanes)
     for t in range(length - 1, -1, -1):
-        row, matrix = t * stride, (FACTORS + TRANSPOSED) * area
-        if t + 1 < length and edges.offsets[first + t + 1] < edges.offsets[first + t + 2]:
-            matrix = LOCAL * area
-            local_transitions(lattice, edges, weights, first + t + 1, FACTORS + TRANSPOSED)
+        row, kind = t * stride, FACTORS + TRANSPOSED
+        matrix = transition_into(lattice, edges, weights, first + t + 1, kind)[0] if t + 1 < length else 0
         for k in range(0, stride, width(lanes)):
             beta = splat(forward, 1, lanes)
             if t + 1 < length:
-                beta = _times(backward, row + stride, matrices, matrix + k, count, stride, lanes)
+                beta = row_times(backward, row + stride, matrices, matrix + k, count, stride, lanes)
             alpha = load(forward, row + k, lanes) * scales[t]
             store(forward, row + k, alpha)
             store(lattice.marginals, row + k, alpha * beta + floor)
@@ -104,34 +88,13 @@ def _scaled_pass(lattice: Lattice, edges: EdgeScores, weights: Array, first: int
 
 
 @kernel
-def _softmax(array: Array, start: int, count: int, lanes: Lanes) -> float:
-    """Turn scores into probabilities, and return their log-sum-exp."""
-    top = exponentiate(array, start, count, start, lanes)
-    mass = 0.0
-    for at in range(start, start + count):
-        mass += array[at]
-    if mass == 0:
-        return -math.inf
-    for at in range(start, start + count, width(lanes)):
-        store(array, at, load(array, at, lanes) * (1 / mass))
-    return top + math.log(mass)
-
-
-@kernel
 def _log_times(lattice: Lattice, row: Array, start: int, target: Array, to: int) -> None:
     """target[j] = log sum_i exp(row[i] + LOCAL[i, j])."""
     stride, lanes, matrices = lattice.stride, lattice.lanes, lattice.matrices
     count = lattice.n_labels + lattice.n_labels % 2
     for k in range(0, stride, width(lanes)):
         column = LOCAL * stride * stride + k
-        top = max_plus(row, start, matrices, column, count, stride, lanes)
-        mass = splat(matrices, 0, lanes)
-        for i in range(lattice.n_labels):
-            mass = mass + exp(load(matrices, column + i * stride, lanes) + row[start + i] - top)
-        store(target, to + k, mass)
-        for at in range(to + k, to + k + width(lanes)):
-            target[at] = math.log(target[at]) if target[at] > 0 else -math.inf
-        store(target, to + k, load(target, to + k, lanes) + top)
+        store(target, to + k, log_times(row, start, matrices, column, count, stride, lanes))
 
 
 @kernel
@@ -158,7 +121,7 @@ def _log_pass(lattice: Lattice, edges: EdgeScores, weights: Array, first: int, l
             marginals[at] = forward[at] + backward[at]
             backward[at] += scores[at]
         centre(backward, t * stride, stride, lanes)
-        log_mass = _softmax(marginals, t * stride, stride, lanes)
+        log_mass = softmax(marginals, t * stride, stride, lanes)
         log_z += log_mass if t + 1 == length else 0.0
     return log_z
 
@@ -176,7 +139,7 @@ def pair_marginals(lattice: Lattice, edges: EdgeScores, weights: Array, first: i
             link, b = load(matrices, at, lanes), load(lattice.backward, t * stride + k, lanes)
             store(matrices, at, link + b + alpha if in_logs else link * b * alpha + lattice.floor)
     if in_logs:
-        _softmax(matrices, local, lattice.n_labels * stride, lanes)
+        softmax(matrices, local, lattice.n_labels * stride, lanes)
 
 
 @kernel
@@ -188,17 +151,23 @@ def add_transition_counts(
     if lattice.scalars[IN_LOG_SPACE] == 0 and edges.offsets[first + 1] == edges.offsets[first + length]:
         _add_plain_counts(lattice, length, scale, target)
         return
-    stride, lanes, matrices = lattice.stride, lattice.lanes, lattice.matrices
-    local = LOCAL * stride * stride
     for t in range(1, length):
         pair_marginals(lattice, edges, weights, first, t)
-        for at in range(0, lattice.n_labels * stride, width(lanes)):
-            store(target, at, load(target, at, lanes) + load(matrices, local + at, lanes) * scale)
-        for k in range(edges.offsets[first + t], edges.offsets[first + t + 1]):
-            table, value = edges.tables[k], scale * edges.values[k]
-            for cell in range(edges.table_offsets[table], edges.table_offsets[table + 1]):
-                probability = matrices[local + edges.previous[cell] * stride + edges.current[cell]]
-                target[edges.first_weight + cell] += value * probability
+        add_local_counts(lattice, edges, first + t, scale, target)
+
+
+@kernel
+def add_local_counts(lattice: Lattice, edges: EdgeScores, position: int, scale: float, target: Array) -> None:
+    """Add the LOCAL matrix, as counts of the transition into `position`."""
+    stride, lanes, matrices = lattice.stride, lattice.lanes, lattice.matrices
+    local = LOCAL * stride * stride
+    for at in range(0, lattice.n_labels * stride, width(lanes)):
+        store(target, at, load(target, at, lanes) + load(matrices, local + at, lanes) * scale)
+    for k in range(edges.offsets[position], edges.offsets[position + 1]):
+        table, value = edges.tables[k], scale * edges.values[k]
+        for cell in range(edges.table_offsets[table], edges.table_offsets[table + 1]):
+            probability = matrices[local + edges.previous[cell] * stride + edges.current[cell]]
+            target[edges.first_weight + cell] += value * probability
 
 
 @kernel

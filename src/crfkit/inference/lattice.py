@@ -1,17 +1,16 @@
-"""The arrays of a chain, and the row operations that its algorithms share.
+"""The arrays of a chain, and its transition matrices.
 
-A row holds one number per label, padded to `stride`, a multiple of the vector width. Padding is
--inf among scores and 0 among probabilities. A matrix is `n_labels` rows, one per previous label.
+A matrix is `n_labels` padded rows, one per previous label.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from crfkit.runtime.jit import Array, kernel
+from crfkit.inference.rows import exponentiate
+from crfkit.runtime.jit import Array, inlined, kernel
 from crfkit.runtime.memory import aligned_zeros
-from crfkit.runtime.simd import Lanes, exp, largest, load, maximum, splat, store, width
+from crfkit.runtime.simd import Lanes, load, store, width
 
 # The matrices of a lattice. Adding TRANSPOSED to either of the first two gives its transpose.
 SCORES, FACTORS, LOCAL = 0, 2, 4
@@ -66,47 +65,12 @@ def new_lattice(n_labels: int, stride: int, lanes: Lanes, dtype: Any, max_length
 
 
 @kernel
-def peak(array: Array, start: int, count: int, lanes: Lanes) -> float:
-    best = load(array, start, lanes)
-    for at in range(start + width(lanes), start + count, width(lanes)):
-        best = maximum(best, load(array, at, lanes))
-    return largest(best)
-
-
-@kernel
-def centre(array: Array, start: int, count: int, lanes: Lanes) -> float:
-    """Subtract the largest of some scores from all of them, and return it."""
-    top = peak(array, start, count, lanes)
-    if top > -math.inf:
-        for at in range(start, start + count, width(lanes)):
-            store(array, at, load(array, at, lanes) - top)
-    return top
-
-
-@kernel
-def exponentiate(array: Array, start: int, count: int, to: int, lanes: Lanes) -> float:
-    """Write exp(score - largest score) at `to`, and return the largest score."""
-    top = peak(array, start, count, lanes)
-    for k in range(0, count, width(lanes)):
-        store(array, to + k, exp(load(array, start + k, lanes) - top))
-    return top
-
-
-@kernel
-def max_plus(row: Array, start: int, matrices: Array, column: int, count: int, stride: int, lanes: Lanes) -> Any:
-    """One vector of max_i (row[i] + matrix[i, :]). `count` is even, so that two chains can overlap."""
-    even = odd = splat(matrices, -math.inf, lanes)
-    for i in range(0, count, 2):
-        even = maximum(even, load(matrices, column + i * stride, lanes) + row[np.uint64(start + i)])
-        odd = maximum(odd, load(matrices, column + (i + 1) * stride, lanes) + row[np.uint64(start + i + 1)])
-    return maximum(even, odd)
-
-
-@kernel
-def prepare_transitions(lattice: Lattice, with_factors: bool) -> None:
-    """Derive the other matrices from SCORES."""
-    matrices, stride = lattice.matrices, lattice.stride
+def load_transitions(lattice: Lattice, weights: Array, barriers: Array, with_factors: bool) -> None:
+    """SCORES is the start of weights + barriers, and the other matrices follow from it."""
+    matrices, stride, lanes = lattice.matrices, lattice.stride, lattice.lanes
     area = stride * stride
+    for at in range(0, lattice.n_labels * stride, width(lanes)):
+        store(matrices, at, load(weights, at, lanes) + load(barriers, at, lanes))
     if with_factors:
         size = lattice.n_labels * stride
         lattice.scalars[FACTOR_SHIFT] = exponentiate(matrices, SCORES, size, FACTORS * area, lattice.lanes)
@@ -131,3 +95,12 @@ def local_transitions(lattice: Lattice, edges: EdgeScores, weights: Array, posit
             at = local + edges.previous[cell] * down + edges.current[cell] * across
             matrices[at] += edges.values[k] * weights[edges.first_weight + cell]
     return exponentiate(matrices, local, size, local, lanes) if kind >= FACTORS else 0.0
+
+
+@inlined
+def transition_into(lattice: Lattice, edges: EdgeScores, weights: Array, position: int, kind: int) -> tuple[int, float]:
+    """Where the matrix `kind` for the transition into `position` starts, and its shift."""
+    area = lattice.stride * lattice.stride
+    if edges.offsets[position] < edges.offsets[position + 1]:
+        return LOCAL * area, local_transitions(lattice, edges, weights, position, kind)
+    return kind * area, lattice.scalars[FACTOR_SHIFT] if kind >= FACTORS else 0.0

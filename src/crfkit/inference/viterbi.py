@@ -2,8 +2,9 @@
 
 import math
 
-from crfkit.inference.lattice import LOCAL, SCORES, TRANSPOSED, EdgeScores, Lattice, centre, local_transitions, max_plus
-from crfkit.runtime.jit import Array, kernel
+from crfkit.inference.lattice import SCORES, TRANSPOSED, EdgeScores, Lattice, transition_into
+from crfkit.inference.rows import centre, max_plus
+from crfkit.runtime.jit import Array, inlined, kernel
 from crfkit.runtime.simd import find, largest, load, store, width
 
 # Rows are recentred this often, so that a long sequence does not use up their precision.
@@ -18,12 +19,9 @@ def viterbi(lattice: Lattice, edges: EdgeScores, weights: Array, first: int, len
     maximum again on the way back is cheaper than recording them all.
     """
     stride, lanes, matrices, best = lattice.stride, lattice.lanes, lattice.matrices, lattice.forward
-    area, count = stride * stride, lattice.n_labels + lattice.n_labels % 2
+    count = lattice.n_labels + lattice.n_labels % 2
     for t in range(length):
-        row, matrix = t * stride, SCORES * area
-        if t and edges.offsets[first + t] < edges.offsets[first + t + 1]:
-            matrix = LOCAL * area
-            local_transitions(lattice, edges, weights, first + t, SCORES)
+        row, matrix = t * stride, transition_into(lattice, edges, weights, first + t, SCORES)[0] if t else 0
         for k in range(0, stride, width(lanes)):
             here = load(lattice.scores, row + k, lanes)
             if t:
@@ -34,10 +32,9 @@ def viterbi(lattice: Lattice, edges: EdgeScores, weights: Array, first: int, len
 
     label = 0
     for t in range(length - 1, -1, -1):
-        matrix = (SCORES + TRANSPOSED) * area
-        if t + 1 < length and edges.offsets[first + t + 1] < edges.offsets[first + t + 2]:
-            matrix = LOCAL * area
-            local_transitions(lattice, edges, weights, first + t + 1, SCORES + TRANSPOSED)
+        matrix = (
+            transition_into(lattice, edges, weights, first + t + 1, SCORES + TRANSPOSED)[0] if t + 1 < length else 0
+        )
         into, top, label = matrix + label * stride, -math.inf, 0
         for k in range(0, stride, width(lanes)):
             through = load(best, t * stride + k, lanes)
@@ -64,17 +61,23 @@ def edge_cell(edges: EdgeScores, table: int, previous: int, current: int) -> int
     return low if low < end and edges.previous[low] == previous and edges.current[low] == current else -1
 
 
+@inlined
+def transition_score(
+    lattice: Lattice, edges: EdgeScores, weights: Array, position: int, previous: int, current: int
+) -> float:
+    score = float(lattice.matrices[previous * lattice.stride + current])
+    for k in range(edges.offsets[position], edges.offsets[position + 1]):
+        cell = edge_cell(edges, edges.tables[k], previous, current)
+        if cell >= 0:
+            score += edges.values[k] * weights[edges.first_weight + cell]
+    return score
+
+
 @kernel
 def path_score(lattice: Lattice, edges: EdgeScores, weights: Array, first: int, length: int, labels: Array) -> float:
     score = 0.0
     for t in range(length):
-        current = labels[first + t]
-        score += lattice.scores[t * lattice.stride + current]
+        score += lattice.scores[t * lattice.stride + labels[first + t]]
         if t:
-            previous = labels[first + t - 1]
-            score += lattice.matrices[previous * lattice.stride + current]
-            for k in range(edges.offsets[first + t], edges.offsets[first + t + 1]):
-                cell = edge_cell(edges, edges.tables[k], previous, current)
-                if cell >= 0:
-                    score += edges.values[k] * weights[edges.first_weight + cell]
+            score += transition_score(lattice, edges, weights, first + t, labels[first + t - 1], labels[first + t])
     return score

@@ -53,13 +53,17 @@ def detect_scheme(tags: TagSet, ids: NDArray[Any], offsets: NDArray[Any]) -> str
     return best if len(found[best]) and found[best].mean() <= 0.5 else None
 
 
+def role_letters(labels: Sequence[str]) -> dict[int, str]:
+    letters = dict(zip((BEGIN, INSIDE, END, SINGLE), "BIES", strict=True))
+    if any(label[0] in "LU" for label in labels):
+        letters |= {END: "L", SINGLE: "U"}
+    return letters | {ROLES[label[0]]: label[0] for label in labels}
+
+
 def mend(scheme: str, tags: TagSet, ids: NDArray[Any], offsets: NDArray[Any]) -> tuple[list[str], NDArray[Any]]:
     """Respell stray spans. Returns the labels, with any new ones last, and the new ids."""
     tokens, proper, _ = _misspelt(scheme, tags, ids, offsets)
-    letters = dict(zip((BEGIN, INSIDE, END, SINGLE), "BIES", strict=True))
-    if any(label[0] in "LU" for label in tags.labels):
-        letters |= {END: "L", SINGLE: "U"}
-    letters |= {ROLES[label[0]]: label[0] for label in tags.labels}
+    letters = role_letters(tags.labels)
     numbers, ids = {label: number for number, label in enumerate(tags.labels)}, ids.copy()
     for token in tokens:
         ids[token] = numbers.setdefault(letters[proper[token]] + tags.labels[ids[token]][1:], len(numbers))

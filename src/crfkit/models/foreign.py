@@ -10,11 +10,10 @@ from crfkit.formats.crfsuite_model import write_crfsuite_model
 from crfkit.formats.foreign import Entries, ForeignModel, require
 from crfkit.formats.output import write_atomically
 from crfkit.formats.text import FilePath
-from crfkit.labels.schemes import allowed_links
-from crfkit.models.chain import ChainModel, model_of
-from crfkit.models.storage import MAX_WEIGHT, check_labels
+from crfkit.models.chain import ChainModel, checked_links, model_of
+from crfkit.models.storage import MAX_WEIGHT
 from crfkit.runtime.jit import Array
-from crfkit.structures.chain import ChainLayout
+from crfkit.structures.chain_layout import ChainLayout
 from crfkit.structures.support import Support
 
 
@@ -43,7 +42,7 @@ def _with_plain_transitions(foreign: ForeignModel, template: Template) -> Foreig
 
 def from_foreign(foreign: ForeignModel, n_jobs: int | None) -> ChainModel:
     n, names, encoder = len(foreign.labels), foreign.attributes, Encoder("items", tuples_are_names=True)
-    check_labels(foreign.labels)
+    allowed = checked_links(foreign.labels, None)
     if foreign.template:
         template = Template(foreign.template, dialect=foreign.tool.lower())
         foreign = _with_plain_transitions(foreign, template)
@@ -54,7 +53,7 @@ def from_foreign(foreign: ForeignModel, n_jobs: int | None) -> ChainModel:
         _table(foreign.transitions, n, n),
     )
     link_support = links[0]._replace(offsets=np.pad(links[0].offsets, (0, 2), "edge"))
-    layout = ChainLayout(n, nodes[0], edges[0], link_support, allowed_links(None, foreign.labels))
+    layout = ChainLayout(n, nodes[0], edges[0], link_support, allowed)
     weights = np.concatenate([nodes[1], edges[1], links[1]])
     model = ChainModel(
         tuple(foreign.labels), encoder, names, layout, weights, None, {"imported_from": foreign.tool}, n_jobs

@@ -4,6 +4,7 @@ import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from crfkit.formats.crfsuite_model import MAGIC, read_crfsuite_model
 from crfkit.formats.model_file import read_model_file
 from crfkit.formats.text import FilePath
 from crfkit.formats.wapiti_model import read_wapiti_model
+from crfkit.models.base import Model
 from crfkit.models.chain import ChainModel
 from crfkit.models.foreign import from_foreign
 from crfkit.models.storage import from_parts
@@ -52,10 +54,10 @@ def load_foreign(content: bytes, name: str, n_jobs: int | None = None, encoding:
     raise ModelFileError(f"{name} is not a model of CRFsuite, CRF++ or Wapiti")
 
 
-def load(path: FilePath, *, n_jobs: int | None = None, encoding: str = "utf-8") -> ChainModel:
+def load(path: FilePath, *, n_jobs: int | None = None, encoding: str = "utf-8", function: Any = None) -> Model:
     """The fitted model in a file. No code in the file is run, and scikit-learn is not imported.
 
-    `encoding` is that of a CRF++ text model.
+    `encoding` is that of a CRF++ text model. `function` is the model's `segment_features` or `link_key`.
     """
     check_n_jobs(n_jobs)
     with open(path, "rb") as file:
@@ -64,4 +66,4 @@ def load(path: FilePath, *, n_jobs: int | None = None, encoding: str = "utf-8") 
             return load_foreign(head + file.read(), os.fspath(path), n_jobs, encoding)
     parts = read_model_file(path)
     with _reporting_damage(os.fspath(path)):
-        return from_parts(*parts, n_jobs)
+        return from_parts(*parts, n_jobs, function)

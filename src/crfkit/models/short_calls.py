@@ -8,7 +8,8 @@ from crfkit.features.item_walker import Walk, new_walk, walk_sequences
 from crfkit.features.vocabulary import Vocabulary, match_names
 from crfkit.runtime.jit import Array, kernel, pinned
 from crfkit.runtime.names import Names
-from crfkit.structures.chain import Chain, ChainLayout
+from crfkit.structures.chain import Chain
+from crfkit.structures.chain_layout import ChainLayout
 from crfkit.structures.protocol import decode, load_weights, score
 from crfkit.structures.token_scores import Placement, resolve_entries
 

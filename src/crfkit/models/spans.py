@@ -1,5 +1,6 @@
-"""The spans of a chain's best labelling, with their probabilities."""
+"""The spans of a best labelling, with their probabilities."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -7,9 +8,13 @@ import numpy as np
 
 from crfkit.inference.span_probability import span_probability
 from crfkit.labels.spans import TagSet
+from crfkit.models import queries
 from crfkit.runtime.jit import Array, kernel
+from crfkit.runtime.memory import offsets_of, owners
 from crfkit.structures.chain import Chain
-from crfkit.structures.protocol import infer, load_weights, score
+from crfkit.structures.protocol import adjust, infer, load_weights, score
+
+_MAX_CLAMPED = 400
 
 
 class Span(NamedTuple):
@@ -40,14 +45,79 @@ def _weigh_spans(
         found[k] = span_probability(work, chain.edges, weights, first, length, spans[k], types, continues, mass)
 
 
-def spans_of(chain: Chain, weights: Array, labels: Array, tags: TagSet) -> list[list[Span]]:
+def chain_spans(chain: Chain, weights: Array, labels: Array, tags: TagSet) -> list[list[Span]]:
     offsets, ids = chain.example_offsets, np.arange(chain.n_labels)
     spans = tags.spans(labels, offsets)
     table = np.column_stack([*spans, offsets.searchsorted(spans.starts, "right") - 1])
     work, probabilities = chain.workspace(0, len(offsets) - 1), np.empty(len(table))
     continues, mass = tags.continues(ids[:, None], ids), np.zeros((2, chain.n_labels))
     _weigh_spans(chain, work, weights, table, tags.types, continues, mass, probabilities)
-    firsts, found = offsets.tolist(), [list[Span]() for _ in offsets[1:]]
-    for (start, end, kind, example), probability in zip(table.tolist(), probabilities.tolist(), strict=True):
-        found[example].append(Span(start - firsts[example], end - firsts[example], tags.type_names[kind], probability))
+    return grouped_spans(*spans, probabilities, tags.type_names, offsets)
+
+
+def grouped_spans(
+    starts: Array, ends: Array, types: Array, probabilities: Array, names: Sequence[Any], offsets: Array
+) -> list[list[Span]]:
+    """From tokens numbered through a chunk to a list for each of its sequences."""
+    sequences, found = offsets.searchsorted(starts, "right") - 1, [list[Span]() for _ in offsets[1:]]
+    table = np.column_stack([sequences, starts - offsets[sequences], ends - offsets[sequences], types])
+    for (sequence, start, end, kind), probability in zip(table.tolist(), probabilities.tolist(), strict=True):
+        found[sequence].append(Span(start, end, names[kind], probability))
     return found
+
+
+@kernel
+def _weigh_clamped(
+    structure: Any, work: Any, weights: Array, clamps: Array, allowed: Array, changes: Array, found: Array
+) -> None:
+    """A clamp is a span's number, its example, a variable of that, and the row of `allowed` that it is held to."""
+    load_weights(structure, work, weights, True)
+    for k in range(len(clamps)):
+        span, example = clamps[k, 0], clamps[k, 1]
+        if k == 0 or span != clamps[k - 1, 0]:
+            for variable in range(structure.example_offsets[example + 1] - structure.example_offsets[example]):
+                for label in range(changes.shape[1]):
+                    changes[variable, label] = 0
+        for label in range(changes.shape[1]):
+            changes[clamps[k, 2], label] = 0 if allowed[clamps[k, 3], label] else -math.inf
+        if k + 1 == len(clamps) or span != clamps[k + 1, 0]:
+            removed = score(structure, work, weights, example) + adjust(structure, work, example, changes)
+            found[span] = removed + infer(structure, work, weights, example)
+
+
+def clamped_spans(
+    structure: Any, weights: Array, states: Array, tag_sets: Sequence[TagSet], offsets: Array
+) -> list[list[list[Span]]]:
+    """For any structure, by label column. A span holds its tokens to their labels, and its neighbours to labels that
+    do not extend it. Each span costs one more inference, so in examples that are long or inexact its probability is
+    bounded instead, by the least probable of those conditions."""
+    n, n_labels, examples = len(tag_sets), max(len(tags.labels) for tags in tag_sets), structure.example_offsets
+    marginals, log_z = queries.marginals(structure, weights, n_labels), queries.log_partitions(structure, weights)
+    is_clamped, columns = (np.diff(examples) <= _MAX_CLAMPED) & getattr(structure, "exact_examples", True), []
+    for column, tags in enumerate(tag_sets):
+        ids, labels = states[column::n], np.arange(len(tags.labels))
+        starts, ends, types = tags.spans(ids, offsets)
+        continues = tags.continues(labels[:, None], labels)
+        allowed = np.pad(
+            np.vstack([~continues.T, labels[:, None] == labels, ~continues]), ((0, 0), (0, n_labels - len(labels)))
+        )
+        lows, highs = starts - ~np.isin(starts, offsets), ends + ~np.isin(ends, offsets)
+        at = offsets_of(highs - lows)
+        spans = owners(at)
+        tokens = np.arange(at[-1]) - at[spans] + lows[spans]
+        nearest = tokens.clip(starts[spans], ends[spans] - 1)
+        variables, rows = tokens * n + column, (1 + tokens - nearest) * len(labels) + ids[nearest]
+        found = (
+            np.minimum.reduceat((marginals[variables] * allowed[rows]).sum(axis=1), at[:-1])
+            if len(starts)
+            else np.zeros(0)
+        )
+        holders = examples.searchsorted(starts * n, "right") - 1
+        clamps = np.column_stack([spans, holders[spans], variables - examples[holders[spans]], rows])[
+            is_clamped[holders[spans]]
+        ]
+        clamped, changes = np.full(len(starts), -np.inf), np.empty((_MAX_CLAMPED, n_labels))
+        _weigh_clamped(structure, structure.workspace(0, len(log_z)), weights, clamps, allowed, changes, clamped)
+        found = np.where(is_clamped[holders], np.exp(np.minimum(clamped - log_z[holders], 0)), found.clip(0, 1))
+        columns.append(grouped_spans(starts, ends, types, found, tags.type_names, offsets))
+    return columns

@@ -1,56 +1,74 @@
-"""A chain model to the header and arrays of its file, and back. `docs/model-file.md` has the format.
+"""A model to the header and arrays of its file, and back. `docs/model-file.md` has the format.
 
 Kernels check no bounds, so everything that becomes an index is checked here.
 """
 
-from collections.abc import Sequence
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
+from crfkit.errors import DataError
 from crfkit.features.encoder import Encoder
 from crfkit.formats.foreign import require
 from crfkit.formats.model_file import FORMAT_VERSION, ModelParts
 from crfkit.formats.selection import Selection
-from crfkit.labels.schemes import allowed_links
+from crfkit.models.base import Model
 from crfkit.models.chain import ChainModel
 from crfkit.runtime.jit import Array
 from crfkit.runtime.memory import offsets_of
 from crfkit.runtime.names import Names
-from crfkit.structures.chain import MAX_LABELS, ChainLayout
 from crfkit.structures.support import Support
 
-_TABLES = ("node", "edge", "link")
 MAX_WEIGHT = 1e150
+
+# Imported only for a model of that kind.
+_CLASSES = {
+    "second-order": ("second_order", "SecondOrderModel"),
+    "semi-markov": ("semi_markov", "SemiMarkovModel"),
+    **dict.fromkeys(("tree", "skip-chain", "factorial", "graph"), ("graph", "GraphModel")),
+}
+
+
+def _class_of(kind: str) -> Any:
+    if kind == "chain":
+        return ChainModel
+    require(kind in _CLASSES, f"it holds a model of the unknown kind {kind!r}")
+    return getattr(import_module(f"crfkit.models.{_CLASSES[kind][0]}"), _CLASSES[kind][1])
+
+
+def _missing_function(*arguments: Any) -> Any:
+    raise DataError(
+        "this model was trained with a function of yours, which a file cannot hold: use load(path, function=...)"
+    )
+
+
+def _table_names(layout: Any) -> list[str]:
+    return [name.removesuffix("s") for name in layout.TABLES]
 
 
 def _narrowed(counts: Array) -> Array:
     return counts.astype(np.min_scalar_type(int(counts.max(initial=0))))
 
 
-def to_parts(model: ChainModel) -> ModelParts:
+def to_parts(model: Model) -> ModelParts:
     names, layout = model.attribute_names, model.layout
     arrays = {"name_text": names.text[: names.offsets[-1]], "name_lengths": _narrowed(np.diff(names.offsets))}
-    for table, support, weights in zip(_TABLES, layout.tables, layout.split(model.weights), strict=True):
+    for table, support, weights in zip(_table_names(layout), layout.tables, layout.split(model.weights), strict=True):
         arrays[f"{table}_lengths"] = _narrowed(support.lengths)
         arrays[f"{table}_states"] = _narrowed(support.states)
         arrays[f"{table}_weights"] = weights
     header = {
         "format_version": FORMAT_VERSION,
-        "model": "chain",
+        "model": model.kind,
+        "settings": model.settings(),
+        "needs_function": model.function is not None,
         "labels": model.labels,
         "span_scheme": model.span_scheme,
         "input": model.encoder.to_json(),
         "info": model.info,
     }
     return ModelParts(header, arrays)
-
-
-def check_labels(labels: Sequence[Any]) -> None:
-    require(0 < len(labels) <= MAX_LABELS, f"it has {len(labels)} labels")
-    require(
-        len(set(labels)) == len(labels) and set(map(type, labels)) in ({str}, {int}, {bool}), "its labels are malformed"
-    )
 
 
 def _counts(arrays: dict[str, Array], name: str) -> Array:
@@ -73,25 +91,23 @@ def _table(arrays: dict[str, Array], table: str, n_rows: int, n_states: int) -> 
     return support, weights
 
 
-def from_parts(header: dict[str, Any], arrays: dict[str, Array], n_jobs: int | None = None) -> ChainModel:
-    require(header["model"] == "chain", f"it holds a model of the unknown kind {header['model']!r}")
-    labels, scheme = tuple(header["labels"]), header["span_scheme"]
-    n = len(labels)
-    check_labels(labels)
+def from_parts(
+    header: dict[str, Any], arrays: dict[str, Array], n_jobs: int | None = None, function: Any = None
+) -> Model:
+    kind, labels, scheme = header["model"], tuple(header["labels"]), header["span_scheme"]
+    function = function or _missing_function if header.get("needs_function") else None
+    fields = {"labels": labels, **_class_of(kind).restored(kind, labels, scheme, header.get("settings"), function)}
     require(isinstance(header["info"], dict), "its info is malformed")
-
-    allowed = allowed_links(scheme, labels)
-    require((allowed[n] & allowed[n + 1] & allowed.diagonal()).any(), "its span scheme allows no labelling")
 
     text, offsets = arrays["name_text"], offsets_of(_counts(arrays, "name_lengths"))
     require(text.dtype == np.uint8 and text.shape == (offsets[-1],), "the sizes of its attribute names disagree")
     names = Names.of_bytes(text.tobytes(), offsets)
-    shapes = ((names.size, n), (names.size, n * n), (n + 2, n))
-    supports, weights = zip(
-        *(_table(arrays, table, *shape) for table, shape in zip(_TABLES, shapes, strict=True)), strict=True
-    )
-    layout = ChainLayout(n, supports[0], supports[1], supports[2], allowed)
+    shapes = zip(_table_names(fields["layout"]), fields["layout"].shapes(names.size), strict=True)
+    supports, weights = zip(*(_table(arrays, table, *shape) for table, shape in shapes), strict=True)
+    fields |= {"layout": fields["layout"].with_tables(supports), "weights": np.concatenate(weights)}
     encoder = Encoder.from_json(header["input"])
     if "file" in header["info"]:
         Selection.from_json(header["info"]["file"], encoder.n_columns)
-    return ChainModel(labels, encoder, names, layout, np.concatenate(weights), scheme, header["info"], n_jobs)
+    return _class_of(kind)(
+        encoder=encoder, attribute_names=names, span_scheme=scheme, info=header["info"], n_jobs=n_jobs, **fields
+    )

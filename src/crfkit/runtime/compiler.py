@@ -41,7 +41,7 @@ def _compile_inner(body: Callable[..., Any], argument_types: tuple[Any, ...]) ->
     flags = cpu_target.options.parse_as_flags(
         compiler.Flags(), {**_OPTIONS, "nopython": True, "no_cpython_wrapper": True}
     )
-    flags.no_compile = True
+    flags.no_compile, flags.forceinline = True, body in jit.always_inlined
     typing, target = cpu_target.typing_context, cpu_target.target_context
     library = _InnerLibrary(target.codegen(), body.__name__)
     return compiler.compile_extra(typing, target, body, argument_types, None, flags, {}, library)

@@ -26,6 +26,7 @@ compile_listeners: list[Callable[[str], None]] = []
 # Kernels that Numba has yet to hear of: what callers call, and the body for given argument types.
 unregistered: list[tuple[Callable[..., Any], Callable[..., Any]]] = []
 _kernels: dict[Callable[..., Any], tuple[Callable[..., Any], bool]] = {}
+always_inlined: set[Callable[..., Any]] = set()
 _step_bodies: dict[tuple[Callable[..., Any], type], Callable[..., Any]] = {}
 
 
@@ -64,6 +65,12 @@ def kernel(body: Callable[P, R], *, nogil: bool = True) -> Callable[P, R]:
     return call  # type: ignore[return-value]
 
 
+def inlined(body: Callable[P, R]) -> Callable[P, R]:
+    """A kernel for inner loops. A real call would copy every array of the tuples that it is given."""
+    always_inlined.add(body)
+    return kernel(body)
+
+
 @functools.cache
 def _dispatcher(function: Callable[..., Any]) -> Any:
     from crfkit.runtime.compiler import make_dispatcher
@@ -92,6 +99,10 @@ def step(declaration: Callable[P, R]) -> Callable[P, R]:
 
     unregistered.append((call, lambda owner, *types: _step_bodies[call, owner.instance_class]))
     return call  # type: ignore[return-value]
+
+
+def is_implemented(declared: Callable[..., Any], owner: type) -> bool:
+    return (declared, owner) in _step_bodies
 
 
 def implements(declared: Callable[..., Any], owner: type) -> Callable[[Callable[P, R]], Callable[P, R]]:

@@ -26,9 +26,13 @@ def scatter(values: Array, indexes: Array, size: int, dtype: Any) -> Array:
     return result
 
 
+def physical_memory() -> float:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else np.inf
+
+
 def require_memory(n_bytes: float, purpose: str) -> None:
     """Refuse before allocating: systems that overcommit would kill the process later instead."""
-    if hasattr(os, "sysconf") and n_bytes > (total := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")):
+    if n_bytes > (total := physical_memory()):
         raise MemoryError(f"{purpose} need about {n_bytes / 1e9:,.1f} GB, and this machine has {total / 1e9:,.1f} GB")
 
 

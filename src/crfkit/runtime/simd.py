@@ -1,8 +1,8 @@
 """SIMD vectors for kernels. These bodies run uncompiled; `simd_lowering` has their machine code.
 
 A vector has the float type of the array that it was loaded from. It supports +, -, * and / with another
-vector, or with a scalar on the right. Arrays are flat and contiguous. An array of uint16 holds bfloat16
-numbers, the upper halves of float32, and is loaded and stored as float32.
+vector, or with a scalar on the right. `maximum`, `exp` and `log` also take scalars. Arrays are flat and contiguous.
+An array of uint16 holds bfloat16 numbers, the upper halves of float32, and is loaded and stored as float32.
 """
 
 from typing import Any
@@ -78,6 +78,11 @@ def find(vector: Vector, value: float) -> int:
 def exp(vector: Vector) -> Vector:
     """For arguments up to 0. NaN, as from -inf minus -inf, gives 0; so may a result near underflow."""
     return np.nan_to_num(np.exp(vector))
+
+
+def log(vector: Vector) -> Vector:
+    """For 0, which gives -inf, and for positive numbers that are not denormal."""
+    return np.log(vector)
 
 
 def prefetch(array: Array, index: int) -> None:

@@ -73,6 +73,8 @@ def _lanewise(function: Any, result_type: Any, first: Any = types.Any) -> Callab
     def decorate(build: Callable[[_Piece], Any]) -> None:
         @lowers(function, result_type, first)
         def _(call: Call) -> Any:
+            if not isinstance(call.result, VectorType):
+                return call.builder.extract_element(build(_Piece(call, 0, 0, 1, call.result)), I32(0))
             result = call.context.get_value_type(call.result)(None)
             for piece in _pieces(call, call.result):
                 result = call.builder.insert_value(result, build(piece), piece.number)
@@ -88,6 +90,10 @@ def _vector_like(array: Any, _: Any, lanes: Any) -> VectorType:
 def _same_vector(left: Any, *rest: Any) -> VectorType | None:
     fits = isinstance(left, VectorType) and all(x == left or isinstance(x, types.Number) for x in rest)
     return left if fits else None
+
+
+def _vector_or_scalar(*arguments: Any) -> Any:
+    return types.float64 if all(isinstance(x, types.Number) for x in arguments) else _same_vector(*arguments)
 
 
 def _larger(builder: Any, left: Any, right: Any) -> Any:
@@ -119,7 +125,7 @@ for _operator, _name in (
     _lanewise(_operator, _same_vector, VectorType)(functools.partial(_arithmetic, _name))
 
 _lanewise(simd.splat, _vector_like)(lambda piece: piece[1])
-_lanewise(simd.maximum, _same_vector)(lambda piece: _larger(piece.call.builder, piece[0], piece[1]))
+_lanewise(simd.maximum, _vector_or_scalar)(lambda piece: _larger(piece.call.builder, piece[0], piece[1]))
 lowers(simd.width, types.int64)(lambda call: I64(simd.width(call.types[0])))
 lowers(simd.total, lambda vector: vector.dtype)(lambda call: _fold(call, ir.IRBuilder.fadd))
 lowers(simd.largest, lambda vector: vector.dtype)(lambda call: _fold(call, _larger))
@@ -161,19 +167,21 @@ def _find(call: Call) -> Any:
     return builder.cttz(bits, ir.IntType(1)(0))
 
 
-@_lanewise(simd.exp, _same_vector)
+def _multiply_add(builder: Any, left: Any, right: Any, addend: Any) -> Any:
+    return builder.fadd(builder.fmul(left, right, flags=_FUSE), addend, flags=_FUSE)
+
+
+@_lanewise(simd.exp, _vector_or_scalar)
 def _exp(piece: _Piece) -> Any:
     """exp(x) = 2**n * exp(r), where n = round(x / ln 2) and exp(r) is a Taylor series exact to an ulp."""
-    builder, x, count, bits = piece.call.builder, piece[0], piece.count, piece.call.result.dtype.bitwidth
+    builder, x, count, bits = piece.call.builder, piece[0], piece.count, piece.dtype.bitwidth
     mantissa, degree, lowest = (23, 6, -80.0) if bits == 32 else (52, 12, -700.0)
     integers = ir.VectorType(ir.IntType(bits), count)
 
     def constant(value: float) -> Any:
         return x.type([value] * count)
 
-    def multiply_add(left: Any, right: Any, addend: Any) -> Any:
-        return builder.fadd(builder.fmul(left, right, flags=_FUSE), addend, flags=_FUSE)
-
+    multiply_add = functools.partial(_multiply_add, builder)
     in_range = builder.fcmp_ordered(">", x, constant(lowest))
     x = builder.select(in_range, x, constant(0.0))
     # Adding 1.5 * 2**mantissa rounds to an integer, and leaves it in the low bits.
@@ -188,6 +196,32 @@ def _exp(piece: _Piece) -> Any:
     exponent = builder.shl(builder.bitcast(shifted, integers), integers([mantissa] * count))
     scaled = builder.bitcast(builder.add(builder.bitcast(series, integers), exponent), x.type)
     return builder.select(in_range, scaled, constant(0.0))
+
+
+@_lanewise(simd.log, _vector_or_scalar)
+def _log(piece: _Piece) -> Any:
+    """log(2**n * m) = n ln 2 + 2 atanh((m - 1) / (m + 1)), with m within a factor of sqrt(2) of 1."""
+    builder, x, count, bits = piece.call.builder, piece[0], piece.count, piece.dtype.bitwidth
+    mantissa, bias, degree = (23, 127, 9) if bits == 32 else (52, 1023, 21)
+
+    def real(value: float) -> Any:
+        return x.type([value] * count)
+
+    def whole(value: int) -> Any:
+        return piece.of(ir.IntType(bits))([value] * count)
+
+    word, half_step = builder.bitcast(x, whole(0).type), int((2 - math.sqrt(2)) * 2**mantissa)
+    exponent = builder.lshr(builder.add(word, whole(half_step)), whole(mantissa))
+    m = builder.bitcast(builder.sub(word, builder.shl(builder.sub(exponent, whole(bias)), whole(mantissa))), x.type)
+    # As the mantissa of 2**mantissa, an integer becomes a float without an instruction that AVX2 lacks.
+    n = builder.bitcast(builder.or_(exponent, whole(bias + mantissa << mantissa)), x.type)
+    n = builder.fsub(n, real(2.0**mantissa + bias))
+    s = builder.fdiv(builder.fsub(m, real(1.0)), builder.fadd(m, real(1.0)))
+    square, series = builder.fmul(s, s), real(2 / degree)
+    for power in range(degree - 2, 0, -2):
+        series = _multiply_add(builder, series, square, real(2 / power))
+    result = _multiply_add(builder, series, s, builder.fmul(n, real(math.log(2))))
+    return builder.select(builder.fcmp_ordered(">", x, real(0.0)), result, real(-math.inf))
 
 
 @lowers(simd.prefetch, types.none)

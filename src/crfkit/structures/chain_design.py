@@ -1,126 +1,63 @@
-"""Decides which weights a chain gets for some training data."""
+"""Decides which weights a chain of the first or second order gets for some training data."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from crfkit.errors import DataError
 from crfkit.features.dataset import Dataset
-from crfkit.features.twins import first_twins
 from crfkit.runtime.executor import Threads
 from crfkit.runtime.jit import Array
-from crfkit.structures.chain import ChainLayout
-from crfkit.structures.protocol import Problem
-from crfkit.structures.support import Support, observed_support
+from crfkit.structures.chain_layout import ChainLayout
+from crfkit.structures.design import (
+    Design,
+    Survey,
+    WeightOptions,
+    attribute_roles,
+    chosen_links,
+    count_pairs,
+    has_plain_transitions,
+    make_design,
+)
+from crfkit.structures.second_order import SecondOrderLayout
 
 
-@dataclass(frozen=True)
-class ChainOptions:
-    """As in `ChainCRF`. `min_pair_freq` cuts off (attribute, state) pairs, as CRFsuite does.
-
-    Unsorted, labels are numbered by first appearance, which decides ties.
-    """
-
-    min_freq: int = 1
-    min_pair_freq: float = 0
-    all_possible_states: bool = False
-    all_possible_transitions: bool = True
-    boundary_weights: bool = True
-    span_constraints: bool = True
-    edge_features: bool | Sequence[str | int] = False
-    sort_labels: bool = True
+def preceding(values: Array, offsets: Array) -> Array:
+    """Each token's predecessor's value, or -1. No sequence is empty."""
+    previous = np.roll(values, 1)
+    previous[offsets[:-1]] = -1
+    return previous
 
 
-@dataclass(frozen=True)
-class ChainDesign:
-    """The model's layout, and a smaller problem in which twin attributes share their weights."""
-
-    layout: ChainLayout
-    problem: Problem
-    sources: Array  # for each of the model's weights, the problem's weight that it is a copy of
-
-    def model_weights(self, solution: Array) -> Array:
-        return (solution / self.problem.copies)[self.sources]
-
-    def padded_model_weights(self, solution: Array) -> Array:
-        return self.layout.padded(self.model_weights(solution), self.problem.dtype)
-
-    def problem_weights(self, weights: Array) -> Array:
-        return np.bincount(self.sources, weights, len(self.problem.slots))
-
-
-def _roles(dataset: Dataset, edge_features: bool | Sequence[str | int]) -> tuple[Array, Array]:
-    """Which attributes score labels, and which score transitions."""
-    names, encoder = dataset.vocabulary.names, dataset.encoder
-    if encoder.template:
-        if edge_features:
-            raise ValueError("edge_features is for dicts and arrays; for raw tokens, write B lines in a template")
-        initials = names.text[names.offsets[:-1]]
-        on_edges = ~np.isin(initials, list(b"Uu"))
-        for name in encoder.template.transition_names:
-            on_edges &= ~names.start_with(name, whole=True)
-        return ~np.isin(initials, list(b"Bb")), on_edges
-    on_edges = np.full(names.size, edge_features is True)
-    for key in () if isinstance(edge_features, bool) else edge_features:
-        by_number = encoder.column_names and not isinstance(key, str) and 0 <= key < encoder.n_columns
-        name = encoder.column_names[int(key)] if encoder.column_names and by_number else str(key)
-        found = names.start_with(name, whole=True) | names.start_with(f"{name}:")
-        if not found.any():
-            raise DataError(f"edge_features names {key!r}, but no token has such a key or column")
-        on_edges |= found
-    return np.ones(names.size, bool), on_edges
-
-
-def design_chain(dataset: Dataset, options: ChainOptions, allowed: Array, dtype: Any, threads: Threads) -> ChainDesign:
-    batch, n_labels = dataset.batch, len(dataset.labels)
-    labels = dataset.label_ids
-    previous = np.roll(labels, 1)
-    previous[batch.example_offsets[:-1]] = -1
-    pairs = np.where(previous < 0, -1, previous * n_labels + labels)
-
-    counts = np.bincount(batch.attributes, minlength=dataset.vocabulary.size)
-    on_nodes, on_edges = (role & (counts >= options.min_freq) for role in _roles(dataset, options.edge_features))
-    twins = first_twins(batch, on_nodes + 2 * on_edges)
-    copies = np.bincount(twins, minlength=len(twins))
-    on_nodes, on_edges = on_nodes & (copies > 0), on_edges & (copies > 0)
-    if options.all_possible_states:
-        nodes = Support.of_product(on_nodes, np.arange(n_labels))
-        edges = Support.of_product(on_edges, np.flatnonzero(allowed[:n_labels]))
-    else:
-        nodes = observed_support(batch, on_nodes, labels, n_labels, options.min_pair_freq, threads)
-        edges = observed_support(batch, on_edges, pairs, n_labels**2, options.min_pair_freq, threads)
-
-    has_link = allowed.copy()
-    if dataset.encoder.template and not dataset.encoder.template.transition_names:
-        has_link[:n_labels] = False
-    elif not options.all_possible_transitions:
-        seen = np.bincount(pairs[pairs >= 0], minlength=n_labels**2).reshape(n_labels, n_labels)
-        has_link[:n_labels] &= seen >= max(1, options.min_pair_freq)
-    has_link[n_labels:] &= options.boundary_weights
-    merged = ChainLayout(n_labels, nodes, edges, Support.of_mask(has_link), allowed)
-
-    def per_weight(of_attributes: Array, of_links: Array) -> Array:
-        parts = zip((of_attributes, of_attributes, of_links), merged.tables, strict=True)
-        return np.concatenate([np.repeat(part.astype(dtype), table.lengths) for part, table in parts])
-
-    squares = (
-        1 if batch.values is None else np.bincount(batch.attributes, batch.values**2, len(counts)) / counts.clip(1)
+def chain_layout(
+    dataset: Dataset, labels: Array, previous: Array, allowed: Array, options: WeightOptions, threads: Threads
+) -> tuple[ChainLayout, list[Survey]]:
+    """With twins merged. `previous` is -1 where no transition leads into a token."""
+    batch, n = dataset.batch, allowed.shape[1]
+    nodes, edges = (Survey.of(batch, role, options) for role in attribute_roles(dataset, options.edge_features))
+    layout = ChainLayout(
+        n,
+        nodes.support(batch, labels, np.ones(n, bool), options, threads),
+        edges.support(batch, np.where(previous < 0, -1, previous * n + labels), allowed[:n], options, threads),
+        chosen_links(allowed, count_pairs(previous, labels, (n, n)), has_plain_transitions(dataset), options),
+        allowed,
     )
-    link_counts = np.append(np.bincount(labels, minlength=n_labels), [batch.n_examples] * 2)
-    problem = Problem(
-        structure=merged.bind(batch, dtype),
-        labels=labels,
-        example_weights=np.ones(batch.n_examples) if batch.example_weights is None else batch.example_weights,
-        slots=merged.slots,
-        counts=per_weight(counts * copies, link_counts),
-        units=per_weight(np.sqrt(copies.clip(1) / np.maximum(squares, 1)), np.ones(n_labels + 2)),
-        copies=per_weight(copies, np.ones(n_labels + 2)),
-        size=merged.size,
-        dtype=dtype,
-    )
-    (nodes, node_sources), (edges, edge_sources) = nodes.select(twins), edges.select(twins)
-    links = np.arange(len(problem.slots) - merged.links.size, len(problem.slots))
-    sources = np.concatenate([node_sources, edge_sources + merged.nodes.size, links])
-    return ChainDesign(replace(merged, nodes=nodes, edges=edges), problem, sources)
+    return layout, [nodes, edges, Survey.of_counts(np.append(np.bincount(labels, minlength=n), [batch.n_examples] * 2))]
+
+
+def design_chain(
+    dataset: Dataset, options: WeightOptions, order: int, allowed: Array, dtype: Any, threads: Threads
+) -> Design:
+    batch, labels, n = dataset.batch, dataset.label_ids, len(dataset.labels)
+    previous = preceding(labels, batch.example_offsets)
+    layout, surveys = chain_layout(dataset, labels, previous, allowed, options, threads)
+    if order == 2:
+        earlier = preceding(previous, batch.example_offsets)
+        pairs, history = np.unique(
+            np.append(-1, np.where(earlier < 0, -1, previous * n + earlier)), return_inverse=True
+        )
+        pairs, seen = pairs[1:], count_pairs(history[1:] - 1, labels, (len(pairs) - 1, n))
+        triples = chosen_links(allowed[pairs // n], seen, True, replace(options, boundary_weights=False))
+        layout = SecondOrderLayout(n, layout.nodes, layout.edges, layout.links, allowed, pairs, triples)
+        surveys.append(Survey.of_counts(seen.sum(axis=1)))
+    return make_design(layout, surveys, layout.bind(batch, dtype), labels, batch.example_weights, dtype)

@@ -21,6 +21,10 @@ class Structure(Protocol):
     def example_offsets(self) -> Array:
         """Where each example's variables start."""
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether `infer` and `decode` are, for every example."""
+
     def workspace(self, first: int, last: int) -> Any:
         """Scratch memory for one thread, large enough for any of the examples first:last."""
 
@@ -64,6 +68,12 @@ def score(structure: Any, work: Any, weights: Array, example: int) -> float:
 
 
 @step
+def adjust(structure: Any, work: Any, example: int, changes: Array) -> float:
+    """After `score`: add changes[k, label], which may be -inf, to the example's variable k. Returns as `score` does."""
+    raise NotImplementedError
+
+
+@step
 def infer(structure: Any, work: Any, weights: Array, example: int) -> float:
     """Find the marginals, and return log Z."""
     raise NotImplementedError
@@ -91,6 +101,14 @@ def accumulate(
     structure: Any, work: Any, weights: Array, example: int, labels: Array, scale: float, target: Array
 ) -> None:
     """After `infer`: target += scale * (expected feature counts - those of `labels`)."""
+    raise NotImplementedError
+
+
+@step
+def add_pseudo_gradient(
+    structure: Any, work: Any, weights: Array, example: int, labels: Array, scale: float, target: Array
+) -> float:
+    """Optional. After `score`: return -sum log p(label | all the others), and add `scale` times its gradient."""
     raise NotImplementedError
 
 

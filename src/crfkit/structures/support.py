@@ -1,5 +1,6 @@
 """Which pairs of an attribute and a state have a weight. A state is a label, or a pair of labels."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,11 @@ class Support(NamedTuple):
         require_memory(40 * size, f"{size:,} weights")
         return Support(offsets_of(chosen * len(states)), np.tile(states.astype(np.int32), chosen.sum()))
 
+    @staticmethod
+    def union(parts: Sequence["Support"], n_states: int) -> "Support":
+        keys = np.unique(np.concatenate([part.attributes * n_states + part.states for part in parts]))
+        return Support.of_pairs(*np.divmod(keys, n_states), len(parts[0].lengths))
+
     @property
     def size(self) -> int:
         return len(self.states)
@@ -47,12 +53,6 @@ class Support(NamedTuple):
         """The attribute of each pair."""
         return owners(self.offsets)
 
-    def find(self, attributes: Array, states: Array) -> Array:
-        """The index of each given pair, or -1."""
-        keys, wanted = self.attributes << 32 | self.states, attributes.astype(np.int64) << 32 | states
-        at = keys.searchsorted(wanted)
-        return np.where((wanted >= 0) & (np.append(keys, -1)[at] == wanted), at, -1)
-
     def keep_pairs(self, kept: Array) -> "Support":
         return Support(offsets_of(kept)[self.offsets], self.states[kept])
 
@@ -60,6 +60,9 @@ class Support(NamedTuple):
         """The support of some attributes, renumbered in the order given, and the old index of each pair."""
         offsets, pairs = select_runs(self.offsets, attributes)
         return Support(offsets, self.states[pairs]), pairs
+
+
+NO_WEIGHTS = Support(np.zeros(1, np.int64), np.zeros(0, np.int32))
 
 
 def observed_support(

@@ -73,6 +73,11 @@ def new_features(
     )
 
 
+def count_entries(features: TokenFeatures, offsets: Array) -> Array:
+    """How many weights or rows the tokens between consecutive offsets refer to."""
+    return np.diff(features.row_offsets[offsets] + features.cell_offsets[offsets])
+
+
 def bind_tokens(batch: Batch, placement: Placement, stride: int, lanes: Lanes, dtype: Any) -> TokenFeatures:
     values = _ONE if batch.values is None else batch.values
     valued = not ((values == 1) | (values == 0)).all()
@@ -156,9 +161,10 @@ def add_token_counts(features: TokenFeatures, first: int, length: int, coefficie
 
 
 @kernel
-def transfer_vector(at: int, source: Array, multipliers: Array, target: Array, lanes: Lanes) -> None:
-    store(target, at, load(target, at, lanes) + load(source, at, lanes) * load(multipliers, at, lanes))
-    store(source, at, splat(source, 0, lanes))
+def transfer_rows(start: int, count: int, source: Array, multipliers: Array, target: Array, lanes: Lanes) -> None:
+    for at in range(start, start + count, width(lanes)):
+        store(target, at, load(target, at, lanes) + load(source, at, lanes) * load(multipliers, at, lanes))
+        store(source, at, splat(source, 0, lanes))
 
 
 @kernel
@@ -172,8 +178,7 @@ def transfer_tokens(
     features: TokenFeatures, first: int, length: int, source: Array, multipliers: Array, target: Array
 ) -> None:
     for entry in range(features.row_offsets[first], features.row_offsets[first + length]):
-        for k in range(0, features.stride, width(features.lanes)):
-            transfer_vector(features.rows[entry] + k, source, multipliers, target, features.lanes)
+        transfer_rows(features.rows[entry], features.stride, source, multipliers, target, features.lanes)
     for entry in range(features.cell_offsets[first], features.cell_offsets[first + length]):
         transfer_one(features.cell_weights[entry], source, multipliers, target)
 

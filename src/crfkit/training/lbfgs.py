@@ -1,6 +1,7 @@
 """Penalised maximum likelihood by L-BFGS, or OWL-QN when there is an L1 penalty."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from crfkit.runtime.executor import Executor
 from crfkit.runtime.jit import Array
 from crfkit.runtime.memory import require_memory
 from crfkit.structures.protocol import Problem
-from crfkit.training.likelihood import Likelihood
+from crfkit.training.likelihood import Joint, Likelihood
 from crfkit.training.preconditioning import scales_from_counts, scales_from_gradients
 from crfkit.training.quasi_newton import QuasiNewton
 from crfkit.training.trainer import Iterate, Run, Settings, check_number
@@ -17,13 +18,14 @@ _MAX_ITER = 2000
 _TOL = 3e-5
 _WINDOW = 5
 _RESCALE_AFTER = 15
+_INEXACT_TRIALS = 6
 
 
-def remaining_decrease(losses: list[float]) -> float:
+def remaining_decrease(losses: list[float], window: int) -> float:
     """How far the loss may still fall, if it goes on slowing at the rate of its last two windows."""
-    if len(losses) <= 2 * _WINDOW:
+    if len(losses) <= 2 * window:
         return np.inf
-    earlier, recent = -np.diff(losses[-1 - 2 * _WINDOW :: _WINDOW])
+    earlier, recent = -np.diff(losses[-1 - 2 * window :: window])
     rate = min(recent / earlier, 0.95)
     return recent * max(1, rate / (1 - rate))
 
@@ -49,15 +51,20 @@ class LBFGS:
         check_number("delta", self.delta, 0)
         check_number("epsilon", self.epsilon, 0)
 
+    def criterion(self, problem: Problem) -> Any:
+        return Joint(problem.structure.is_exact)
+
     def run(self, problem: Problem, settings: Settings, start: Array, executor: Executor) -> Run:
         n_weights, n_tokens = len(problem.slots), int(problem.structure.example_offsets[-1])
         # Each pair saves passes over the data, and costs a sweep over the weights.
         memory = self.memory or int(np.clip(32 * n_tokens / (n_weights + 1), 10, 64))
         require_memory((2 * memory + 10) * n_weights * np.dtype(problem.dtype).itemsize, f"{n_weights:,} weights")
-        objective, scales = Likelihood(problem, executor), scales_from_counts(problem)
+        criterion = self.criterion(problem)
+        objective, scales = Likelihood(problem, executor, criterion), scales_from_counts(problem)
         optimiser = QuasiNewton(objective, problem, settings.c1, settings.c2, start, scales, memory, executor)
         max_iter, tol = settings.max_iter or _MAX_ITER, _TOL if settings.tol is None else settings.tol
-        losses: list[float] = []
+        # Without L2 the loss falls in fits and starts.
+        losses, window = list[float](), _WINDOW if settings.c2 else 3 * _WINDOW
         while True:
             losses.append(optimiser.loss)
             record = {
@@ -69,8 +76,9 @@ class LBFGS:
                 "trials": optimiser.n_trials,
             }
             yield Iterate(record, optimiser.weights)
-            if remaining_decrease(losses) <= tol * optimiser.loss:
-                return f"converged: the loss is estimated to be within {100 * tol:g}% of its minimum"
+            if remaining_decrease(losses, window) <= tol * optimiser.loss:
+                loss = "loss" if criterion.is_exact else "loss, by approximate inference,"
+                return f"converged: the {loss} is estimated to be within {100 * tol:g}% of its minimum"
             if (
                 self.period
                 and len(losses) > self.period
@@ -85,5 +93,8 @@ class LBFGS:
                 weights = optimiser.weights()
                 squares = objective(problem.padded(weights), squared=True)[1].sum(axis=0)[problem.slots]
                 optimiser.restart(weights, scales_from_gradients(problem, squares, settings.c2))
-            if not optimiser.advance(self.max_trials):
-                return "converged: no step lowers the loss any further"
+            # An approximate loss has small jumps, so that ever shorter steps would gain nothing.
+            if not optimiser.advance(self.max_trials if criterion.is_exact else min(self.max_trials, _INEXACT_TRIALS)):
+                if criterion.is_exact:
+                    return "converged: no step lowers the loss any further"
+                return "stopped: inference is approximate, and its gradient no longer leads downhill"

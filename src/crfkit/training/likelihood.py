@@ -1,12 +1,12 @@
-"""The negative conditional log-likelihood and its gradient, summed over shards on several threads."""
+"""A likelihood and its gradient, summed over shards on several threads."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from crfkit.runtime.executor import Executor
-from crfkit.runtime.jit import Array, kernel
+from crfkit.runtime.jit import Array, implements, kernel, step
 from crfkit.runtime.memory import aligned_zeros, balanced_ranges, round_up
 from crfkit.structures.protocol import Problem, accumulate, infer, load_weights, score, score_labelling, transfer
 
@@ -17,19 +17,43 @@ _MIN_SHARD_TOKENS = 1000
 _MAX_SHARD_TOKENS = 1 << 19
 
 
-@kernel
-def add_gradient(
-    structure: Any, work: Any, weights: Array, example: int, labels: Array, scale: float, target: Array
+class Joint(NamedTuple):
+    """The criterion -log p(labels | x)."""
+
+    is_exact: bool = True
+
+
+@step
+def add_loss(
+    criterion: Any, structure: Any, work: Any, weights: Array, example: int, labels: Array, scale: float, target: Array
 ) -> float:
     """Return one example's loss, and add `scale` times its gradient to `target`."""
+    raise NotImplementedError
+
+
+@implements(add_loss, Joint)
+def _add_joint_loss(
+    criterion: Joint,
+    structure: Any,
+    work: Any,
+    weights: Array,
+    example: int,
+    labels: Array,
+    scale: float,
+    target: Array,
+) -> float:
     score(structure, work, weights, example)
     loss = infer(structure, work, weights, example) - score_labelling(structure, work, weights, example, labels)
+    if loss < 0 and not criterion.is_exact:
+        # The labels alone are then a better estimate of Z. Without this, training would chase the error.
+        return 0.0
     accumulate(structure, work, weights, example, labels, scale, target)
     return loss
 
 
 @kernel
 def _evaluate_shard(
+    criterion: Any,
     structure: Any,
     work: Any,
     weights: Array,
@@ -46,7 +70,7 @@ def _evaluate_shard(
     for example in range(first, last):
         weight = example_weights[example]
         scale, target = (math.sqrt(weight), scratch) if len(scratch) else (weight, gradient)
-        loss += weight * add_gradient(structure, work, weights, example, labels, scale, target)
+        loss += weight * add_loss(criterion, structure, work, weights, example, labels, scale, target)
         if len(scratch):
             transfer(structure, example, scratch, scratch, gradient)
     return loss
@@ -55,8 +79,8 @@ def _evaluate_shard(
 class Likelihood:
     """Shards are fixed and summed in order, so that the same number of workers gives the same bits."""
 
-    def __init__(self, problem: Problem, executor: Executor) -> None:
-        self._problem, self._executor = problem, executor
+    def __init__(self, problem: Problem, executor: Executor, criterion: Any) -> None:
+        self._problem, self._executor, self._criterion = problem, executor, criterion
         structure = problem.structure
         n_tokens = int(structure.example_offsets[-1])
         n_workers = 1 if n_tokens < 2 * _MIN_SHARD_TOKENS else min(executor.n_workers, n_tokens // _MIN_SHARD_TOKENS)
@@ -78,7 +102,15 @@ class Likelihood:
             gradient.fill(0)
             scratch = aligned_zeros(len(gradient) * squared, problem.dtype)
             return _evaluate_shard(
-                problem.structure, work, weights, problem.labels, problem.example_weights, *shard, gradient, scratch
+                self._criterion,
+                problem.structure,
+                work,
+                weights,
+                problem.labels,
+                problem.example_weights,
+                *shard,
+                gradient,
+                scratch,
             )
 
         if self._carried is None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import fields, replace
 from typing import Any
 
-from crfkit.training import AROW, LBFGS, SGD, PassiveAggressive, Perceptron
+from crfkit.training import AROW, LBFGS, SGD, PassiveAggressive, Perceptron, PseudoLikelihood
 from crfkit.training.trainer import Trainer
 
 TRAINERS: dict[str, type[Trainer]] = {
@@ -14,6 +14,7 @@ TRAINERS: dict[str, type[Trainer]] = {
     "perceptron": Perceptron,
     "passive_aggressive": PassiveAggressive,
     "arow": AROW,
+    "pseudo_likelihood": PseudoLikelihood,
 }
 
 

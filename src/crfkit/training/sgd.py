@@ -11,7 +11,7 @@ from crfkit.runtime.executor import Executor
 from crfkit.runtime.jit import Array, kernel
 from crfkit.runtime.memory import aligned_zeros
 from crfkit.structures.protocol import Problem, load_weights, transfer
-from crfkit.training.likelihood import add_gradient
+from crfkit.training.likelihood import Joint, add_loss
 from crfkit.training.trainer import Iterate, Run, Settings, check_number, check_positive
 
 _MAX_ITER = 100
@@ -28,6 +28,7 @@ class _State(NamedTuple):
     labels: Array
     example_weights: Array
     decay: float
+    criterion: Joint
 
 
 @kernel
@@ -43,7 +44,9 @@ def _visit(structure: Any, work: Any, state: _State, order: Array, first_rate: f
             shrink = 1.0
         weight = state.example_weights[example]
         load_weights(structure, work, weights, True)
-        loss += weight * add_gradient(structure, work, weights, example, state.labels, -rate * weight, state.update)
+        loss += weight * add_loss(
+            state.criterion, structure, work, weights, example, state.labels, -rate * weight, state.update
+        )
         transfer(structure, example, state.update, state.copies, weights)
     return loss
 
@@ -91,7 +94,15 @@ class SGD:
         n_examples, random = len(problem.example_weights), np.random.default_rng(settings.random_state)
         weights, update = problem.padded(start), aligned_zeros(problem.size, problem.dtype)
         decay = 2 * float(settings.c2) / n_examples
-        state = _State(weights, update, problem.padded(problem.copies), problem.labels, problem.example_weights, decay)
+        state = _State(
+            weights,
+            update,
+            problem.padded(problem.copies),
+            problem.labels,
+            problem.example_weights,
+            decay,
+            Joint(problem.structure.is_exact),
+        )
         work, sample = (
             problem.structure.workspace(0, n_examples),
             random.permutation(n_examples)[: self.calibration_samples],

@@ -5,7 +5,6 @@ from typing import Any
 
 from crfkit.formats.crfsuite_model import describe_header
 from crfkit.models.chain import ChainModel
-from crfkit.models.weights import link_weights, node_weights
 
 
 @dataclass
@@ -23,7 +22,9 @@ class ParsedDump:
         names = (model.labels, model.attribute_names.strings())
         labels, attributes = ({name: str(number) for number, name in enumerate(part)} for part in names)
         rounded = replace(model, weights=model.weights.astype(float).round(6))
-        return ParsedDump(describe_header(content), labels, attributes, link_weights(rounded), node_weights(rounded))
+        return ParsedDump(
+            describe_header(content), labels, attributes, rounded.transition_features_, rounded.state_features_
+        )
 
     def text(self) -> str:
         sections = {

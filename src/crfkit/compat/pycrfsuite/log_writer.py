@@ -12,7 +12,7 @@ from crfkit.metrics.evaluation import count_by_group
 from crfkit.models.fitting import Fit
 from crfkit.models.queries import best_labels
 from crfkit.runtime.jit import Array
-from crfkit.structures.chain_design import ChainDesign
+from crfkit.structures.design import Design
 from crfkit.training.trainer import Record
 
 _RECORD_KEYS = {
@@ -50,7 +50,7 @@ class LogWriter:
             self._write(f"Holdout group: {holdout_group + 1}", "")
         self._write("Feature generation", "type: CRF1d", *self._settings[:3])
 
-    def designed(self, design: ChainDesign) -> None:
+    def designed(self, design: Design) -> None:
         self._design = design
         self._chain = self._holdout and design.layout.bind(self._holdout, design.problem.dtype)
         for step in range(51):

@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from crfkit.structures.chain_design import ChainOptions
+from crfkit.structures.design import WeightOptions
 from crfkit.training import AROW, LBFGS, SGD, PassiveAggressive, Perceptron
 from crfkit.training.trainer import Settings, Trainer
 
@@ -94,10 +94,10 @@ def _trainer(algorithm: str, value: dict[str, Any], given: dict[str, Any]) -> Tr
     return AROW(value["variance"], value["gamma"]) if algorithm == "arow" else Perceptron()
 
 
-def translate(algorithm: str, given: dict[str, Any]) -> tuple[ChainOptions, Trainer, Settings]:
+def translate(algorithm: str, given: dict[str, Any]) -> tuple[WeightOptions, Trainer, Settings]:
     value = {name: parameter.default for name, parameter in PARAMETERS[algorithm].items()} | given
     trainer, cut_off = _trainer(algorithm, value, given), value["feature.minfreq"]
-    options = ChainOptions(
+    options = WeightOptions(
         min_pair_freq=cut_off,
         # A pair that never occurs has the frequency 0, so any cut-off removes it again.
         all_possible_states=value["feature.possible_states"] and cut_off <= 0,

@@ -16,7 +16,7 @@ from crfkit.compat.pycrfsuite.dump import ParsedDump
 from crfkit.features.chunks import as_list, chunks_of
 from crfkit.formats.output import write_atomically
 from crfkit.formats.text import FilePath
-from crfkit.models.chain import ChainModel
+from crfkit.models.chain import ChainModel, model_of
 from crfkit.models.foreign import to_crfsuite
 from crfkit.models.loading import load, load_foreign
 from crfkit.models.queries import best_labels, infer_all
@@ -104,8 +104,8 @@ class Tagger:
     _info: ParsedDump | None = None
 
     def open(self, name: FilePath | bytes) -> "closing[Tagger]":
-        """Any model that `crfkit.load` opens."""
-        return self.use(load(os.fsdecode(name)))
+        """Any first-order chain that `crfkit.load` opens."""
+        return self.use(model_of(load(os.fsdecode(name))))
 
     def open_inmemory(self, value: bytes) -> "closing[Tagger]":
         return self.use(load_foreign(bytes(value), "the given buffer"))

@@ -19,7 +19,8 @@ from crfkit.features.vocabulary import Vocabulary
 from crfkit.formats.output import check_writable, write_atomically
 from crfkit.formats.text import FilePath
 from crfkit.models.chain import ChainModel
-from crfkit.models.fitting import fit_chain
+from crfkit.models.chain_drafts import draft_encoded_chain
+from crfkit.models.fitting import Job, fit_draft
 from crfkit.models.foreign import to_crfsuite
 from crfkit.runtime.executor import Threads
 
@@ -143,7 +144,10 @@ class BaseTrainer:
         self._before_train()
         log.begin(holdout)
         with Threads(None) as threads:
-            fit = fit_chain(dataset, options, trainer, settings, threads, watch=log.iterated, on_design=log.designed)
+            job = Job(options, settings, threads)
+            draft = draft_encoded_chain(job, dataset)
+            log.designed(draft.design)
+            fit = fit_draft(draft, trainer, job, watch=log.iterated)
         log.trained(fit)
         if path:
             write_atomically(path, to_crfsuite(fit.model))

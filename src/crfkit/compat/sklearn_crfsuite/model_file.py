@@ -6,7 +6,7 @@ import weakref
 from pathlib import Path
 from typing import Any
 
-from crfkit.models.chain import ChainModel
+from crfkit.models.chain import ChainModel, model_of
 from crfkit.models.foreign import to_crfsuite
 from crfkit.models.loading import load, load_foreign
 
@@ -29,7 +29,7 @@ class FileResource:
     @property
     def model(self) -> ChainModel | None:
         if self._model is None and self._name is not None:
-            self._model = load(self._name)
+            self._model = model_of(load(self._name))
         return self._model
 
     @property

@@ -1,0 +1,18 @@
+"""The words of a sequence, for the features and edges that compare text."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def words_of(sequence: Any, key: str) -> list[str] | None:
+    """Raw tokens' first column, or what dicts hold under `key`. None if the tokens have no words."""
+    if type(sequence) is not list:
+        is_text = hasattr(sequence, "columns") and len(sequence) and isinstance(sequence.iloc[0, 0], str)
+        return sequence.iloc[:, 0].tolist() if is_text else None
+    if not sequence or isinstance(sequence[0], str):
+        words = sequence
+    elif isinstance(sequence[0], Mapping):
+        words = [token.get(key, "") if isinstance(token, Mapping) else None for token in sequence]
+    else:
+        words = [token[0] if isinstance(token, tuple | list) and token else None for token in sequence]
+    return words if set(map(type, words)) <= {str} and (any(words) or not words) else None

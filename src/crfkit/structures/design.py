@@ -1,0 +1,154 @@
+"""Deciding which weights a model gets for some training data: the part that all topologies share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from crfkit.errors import DataError
+from crfkit.features.batch import Batch
+from crfkit.features.dataset import Dataset
+from crfkit.features.twins import first_twins
+from crfkit.runtime.executor import Threads
+from crfkit.runtime.jit import Array
+from crfkit.runtime.memory import offsets_of
+from crfkit.structures.layout import Layout
+from crfkit.structures.protocol import Problem
+from crfkit.structures.support import Support, observed_support
+
+
+@dataclass(frozen=True)
+class WeightOptions:
+    """As in `ChainCRF`. `min_pair_freq` cuts off (attribute, state) pairs, as CRFsuite does.
+
+    Unsorted, labels are numbered by first appearance, which decides ties.
+    """
+
+    min_freq: int = 1
+    min_pair_freq: float = 0
+    all_possible_states: bool = False
+    all_possible_transitions: bool = True
+    boundary_weights: bool = True
+    span_constraints: bool = True
+    edge_features: bool | Sequence[str | int] = False
+    sort_labels: bool = True
+
+
+@dataclass(frozen=True)
+class Design:
+    """The model's layout, and a smaller problem in which twin attributes share their weights."""
+
+    layout: Any
+    problem: Problem
+    sources: Array  # for each of the model's weights, the problem's weight that it is a copy of
+
+    def model_weights(self, solution: Array) -> Array:
+        return (solution / self.problem.copies)[self.sources]
+
+    def padded_model_weights(self, solution: Array) -> Array:
+        return self.layout.padded(self.model_weights(solution), self.problem.dtype)
+
+    def problem_weights(self, weights: Array) -> Array:
+        return np.bincount(self.sources, weights, len(self.problem.slots))
+
+
+class Survey(NamedTuple):
+    """For each row of a table: whether it gets weights, the row whose weights it shares, and what `Problem` asks."""
+
+    chosen: Array
+    twins: Array
+    counts: Array
+    units: Array
+    copies: Array
+
+    @staticmethod
+    def of_counts(counts: Array) -> "Survey":
+        """For rows that are not attributes."""
+        ones = np.ones(len(counts))
+        return Survey(ones > 0, np.arange(len(counts)), counts, ones, ones)
+
+    @staticmethod
+    def of(batch: Batch, wanted: Array, options: WeightOptions) -> "Survey":
+        if not wanted.any():
+            return Survey.of_counts(np.zeros(len(wanted)))._replace(chosen=wanted)
+        counts = np.bincount(batch.attributes, minlength=len(wanted))
+        wanted = wanted & (counts >= max(options.min_freq, 1))
+        twins = first_twins(batch, wanted.astype(int))
+        copies, values = np.bincount(twins, minlength=len(twins)), batch.values
+        squares = 1 if values is None else np.bincount(batch.attributes, values**2, len(counts)) / counts.clip(1)
+        return Survey(wanted & (copies > 0), twins, counts * copies, np.sqrt(copies / np.maximum(squares, 1)), copies)
+
+    def support(
+        self, batch: Batch, states: Array, possible: Array, options: WeightOptions, threads: Threads
+    ) -> Support:
+        """`states` has each token's, or -1, and `possible` says of each state whether it can occur."""
+        if options.all_possible_states:
+            return Support.of_product(self.chosen, np.flatnonzero(possible))
+        return observed_support(batch, self.chosen, states, possible.size, options.min_pair_freq, threads)
+
+
+def attribute_roles(dataset: Dataset, edge_features: bool | Sequence[str | int]) -> tuple[Array, Array]:
+    """Which attributes score labels, and which score transitions."""
+    names, encoder = dataset.vocabulary.names, dataset.encoder
+    if encoder.template:
+        if edge_features:
+            raise ValueError("edge_features is for dicts and arrays; for raw tokens, write B lines in a template")
+        initials = names.text[names.offsets[:-1]]
+        on_edges = ~np.isin(initials, list(b"Uu"))
+        for name in encoder.template.transition_names:
+            on_edges &= ~names.start_with(name, whole=True)
+        return ~np.isin(initials, list(b"Bb")), on_edges
+    on_edges = np.full(names.size, edge_features is True)
+    for key in () if isinstance(edge_features, bool) else edge_features:
+        by_number = encoder.column_names and not isinstance(key, str) and 0 <= key < encoder.n_columns
+        name = encoder.column_names[int(key)] if encoder.column_names and by_number else str(key)
+        found = names.start_with(name, whole=True) | names.start_with(f"{name}:")
+        if not found.any():
+            raise DataError(f"edge_features names {key!r}, but no token has such a key or column")
+        on_edges |= found
+    return np.ones(names.size, bool), on_edges
+
+
+def has_plain_transitions(dataset: Dataset) -> bool:
+    return not dataset.encoder.template or bool(dataset.encoder.template.transition_names)
+
+
+def chosen_links(allowed: Array, seen: Array, are_wanted: bool, options: WeightOptions) -> Support:
+    """`seen` counts the transitions in the first rows of `allowed`. The rows after them are starts and ends."""
+    has_link = allowed.copy()
+    has_link[: len(seen)] &= are_wanted & (options.all_possible_transitions | (seen >= max(1, options.min_pair_freq)))
+    has_link[len(seen) :] &= options.boundary_weights
+    return Support.of_mask(has_link)
+
+
+def count_pairs(rows: Array, states: Array, shape: tuple[int, int]) -> Array:
+    """A row of -1 is passed over."""
+    keys = rows.astype(np.int64) * shape[1] + states
+    return np.bincount(keys[rows >= 0], minlength=shape[0] * shape[1]).reshape(shape)
+
+
+def make_design(
+    merged: Layout, surveys: Sequence[Survey], structure: Any, labels: Array, example_weights: Array | None, dtype: Any
+) -> Design:
+    """`merged` has weights for only the first of any twins, and `structure` is bound to it."""
+
+    def per_weight(field: str) -> Array:
+        parts = zip(surveys, merged.tables, strict=True)
+        return np.concatenate([np.repeat(getattr(rows, field).astype(dtype), table.lengths) for rows, table in parts])
+
+    problem = Problem(
+        structure=structure,
+        labels=labels,
+        example_weights=np.ones(len(structure.example_offsets) - 1) if example_weights is None else example_weights,
+        slots=merged.slots,
+        counts=per_weight("counts"),
+        units=per_weight("units"),
+        copies=per_weight("copies"),
+        size=merged.size,
+        dtype=dtype,
+    )
+    spread = [table.select(rows.twins) for rows, table in zip(surveys, merged.tables, strict=True)]
+    starts = offsets_of([table.size for table in merged.tables])
+    sources = np.concatenate([pairs + start for (_, pairs), start in zip(spread, starts, strict=False)])
+    return Design(merged.with_tables([table for table, _ in spread]), problem, sources)
