@@ -4,7 +4,7 @@ import os
 from argparse import ArgumentParser
 from pathlib import Path
 
-from benchmarks import command_line, defaults, tagging, training
+from benchmarks import command_line, defaults, inference, tagging, topologies, training
 
 SUITES = {
     "l2": training.l2,
@@ -16,6 +16,12 @@ SUITES = {
     "command-line": command_line.train,
     "cold-start": command_line.cold_start,
     "defaults": defaults.defaults,
+    "gradients": topologies.gradients,
+    "accuracy": topologies.accuracy,
+    "factorial": topologies.factorial,
+    "uai": inference.uai,
+    "loopy": inference.loopy,
+    "segments": inference.segments,
 }
 
 parser = ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from crfkit import FactorGraph, Template, read_corpus
+from crfkit import FactorGraph, Graph, Template, read_corpus
 
 Labelled = tuple[list[Any], list[list[str]]]
 
@@ -80,6 +80,53 @@ def usaddress(part: str = "train") -> Labelled:
 
 def cora() -> Labelled:
     return _read("cora_references/tagged_references.txt")
+
+
+def documents(*names: str) -> Labelled:
+    """Each example is a list of sentences."""
+    parts = [read_corpus(data_path(name), columns=(0,)).documents() for name in names]
+    return tuple([document for part in parts for document in part[side]] for side in range(2))
+
+
+def wikigold_documents() -> Labelled:
+    return documents("wikigold/wikigold.conll.txt")
+
+
+def sec_documents(part: str = "train") -> Labelled:
+    return documents(f"sec_filings/FIN{5 if part == 'train' else 3}.txt")
+
+
+def sentences(data: Labelled) -> Labelled:
+    return tuple([sentence for document in side for sentence in document] for side in data)
+
+
+def ewt_trees(part: str = "train") -> Labelled:
+    corpus = read_corpus(data_path(f"ud_english_ewt/en_ewt-ud-{'dev' if part == 'train' else 'test'}.conllu"))
+    return corpus.trees(), corpus.y
+
+
+def conll_pos_and_np(part: str = "train") -> Labelled:
+    """Words, labelled with their part of speech and their noun-phrase chunk."""
+    X, y = _read(f"conll2000/{part}.txt", label_column=(1, 2))
+    return X, [[(pos, chunk if chunk.endswith("-NP") else "O") for pos, chunk in labels] for labels in y]
+
+
+def noisy_letters(part: str, count: int, seed: int) -> Labelled:
+    """Letters as 16 x 8 grids with Gaussian noise. A pixel's features are its value and a bias."""
+    random, letters = np.random.default_rng(seed), [letter for word in ocr(part)[0] for letter in word]
+    clean = np.array([[int(str(k + 1) in letters[n]) for k in range(128)] for n in random.choice(len(letters), count)])
+    noisy = clean + random.normal(0, 0.6, clean.shape)
+    return [Graph.grid(np.dstack([image.reshape(16, 8), np.ones((16, 8))])) for image in noisy], clean.tolist()
+
+
+def seven_segments() -> Labelled:
+    """Which bars of a seven-segment display each of scikit-learn's handwritten digits lights."""
+    from sklearn.datasets import load_digits
+
+    lit = ["abcdef", "bc", "abdeg", "abcdg", "bcfg", "acdfg", "acdefg", "abc", "abcdefg", "abcdfg"]
+    images, digits = load_digits(return_X_y=True)
+    X = [Graph.multilabel(np.append(image / 16, 1), 7) for image in images]
+    return X, [[int(bar in lit[digit]) for bar in "abcdefg"] for digit in digits]
 
 
 def uai_problem(name: str) -> tuple[FactorGraph, dict[int, int], list[list[float]]]:

@@ -34,6 +34,8 @@ def batches(options: Namespace) -> None:
             contests = [("dicts", model, dicts, lambda X, tag=tag: [tag(items) for items in X])]
             if read is not corpora.ocr:
                 from_tokens = ChainCRF(corpora.TEMPLATE, c2=1, **AS_CRFSUITE).fit(*read()).model_
+                export_crfsuite(replace(from_tokens, encoder=model.encoder), path)
+                tag = _opened(pycrfsuite, path).tag
                 contests.append(
                     (
                         "raw tokens",
@@ -76,7 +78,9 @@ def short_calls(options: Namespace) -> None:
     X = [usaddress.tokens2features(tokens) for part in ("train", "test") for tokens in corpora.usaddress(part)[0]]
     taggers = [_opened(module, path) for module in (pycrfsuite, compatible)]
     estimators = [kind(model_filename=path) for kind in (sklearn_crfsuite.CRF, CRF)]
-    labels, keys = taggers[0].labels(), list(estimators[0].state_features_)
+    # The peer cannot list the weights of that model, because one of its attributes holds a line break.
+    listed = [kind(max_iterations=5).fit(*corpora.as_dicts("SEC filings")) for kind in (sklearn_crfsuite.CRF, CRF)]
+    labels, keys = taggers[0].labels(), list(listed[0].state_features_.keys() & listed[1].state_features_.keys())
 
     def tag(tagger):
         return [tagger.tag(items) for items in X]
@@ -101,11 +105,13 @@ def short_calls(options: Namespace) -> None:
             ("`tag` and each token's `marginal`", confidences, taggers, len(X)),
             ("`set` and every `marginal`", all_marginals, taggers, len(X)),
             ("`CRF.predict` of one address", one_by_one, estimators, len(X)),
-            ("One look into `state_features_`", look_up, estimators, len(keys)),
+            ("One look into `state_features_`", look_up, listed, len(keys)),
         ):
             seconds, ratios, results = race(*(partial(work, rival) for rival in rivals), rounds=3 * options.rounds)
             pairs = list(zip(*results, strict=True))
-            if isinstance(pairs[0][0], float):
+            if rivals is listed:
+                difference = ""
+            elif isinstance(pairs[0][0], float):
                 difference = f"at most {max(abs(theirs - ours) for theirs, ours in pairs):.0e}"
             else:
                 difference = f"{sum(list(theirs) != ours for theirs, ours in pairs)} of {count:,} addresses"

@@ -2,13 +2,16 @@
 
 Beliefs and messages are logarithms. A belief is its variable's scores plus all messages into it, and a cavity is a
 belief less one message. A state that is ruled out stays at -inf in the belief, and its messages are set to 0.
-A sweep follows the tree schedule, and passes over the messages whose inputs have moved by less than `tol`.
+A sweep follows the tree schedule, and passes over the messages whose sources' probabilities have moved by less
+than `tol`.
 """
 
 import math
 from typing import NamedTuple
 
-from crfkit.inference.rows import centre, copy, fill, log_times, max_plus, row_times, softmax
+import numpy as np
+
+from crfkit.inference.rows import centre, copy, fill, log_times, max_plus, peak, row_times, softmax
 from crfkit.inference.semiring import LOG, MAX, plus
 from crfkit.inference.topology import GraphWork, Topology, clear_table_marginals, row_of
 from crfkit.runtime.jit import Array, inlined, kernel
@@ -27,7 +30,7 @@ class Propagation(NamedTuple):
 
 @inlined
 def _first_link(graph: Topology, example: int) -> int:
-    return graph.link_offsets[graph.factor_offsets[example]]
+    return graph.link_offsets[np.uint64(graph.factor_offsets[np.uint64(example)])]
 
 
 @inlined
@@ -37,21 +40,42 @@ def _least_mass(work: GraphWork) -> float:
 
 
 @inlined
-def _cavity(graph: Topology, work: GraphWork, example: int, link: int, slot: int, ring: int) -> float:
-    """Leave it centred in row `slot` of `scratch` and, but for MAX, its exp in `cavities`. Return the shift."""
-    stride, lanes = graph.stride, graph.lanes
-    belief = row_of(graph, work, example, graph.link_variables[link])
-    message = (link - _first_link(graph, example)) * stride
+def _partner(graph: Topology, link: int) -> int:
+    """The other link of a factor of two variables, or -1."""
+    factor = np.uint64(graph.link_factors[np.uint64(link)])
+    first = graph.link_offsets[factor]
+    return 2 * first + 1 - link if graph.link_offsets[factor + np.uint64(1)] == first + 2 else -1
+
+
+@inlined
+def _cavity(
+    graph: Topology, work: GraphWork, example: int, link: int, rows: Array, row: int, exponentiated: bool
+) -> None:
+    """Write it, centred, and note its shift. If all is ruled out, `exp` and `maximum` absorb the NaN."""
+    stride, lanes, local = graph.stride, graph.lanes, link - _first_link(graph, example)
+    belief, best = row_of(graph, work, example, graph.link_variables[np.uint64(link)]), splat(rows, -math.inf, lanes)
     for k in range(0, stride, width(lanes)):
-        store(
-            work.scratch,
-            slot * stride + k,
-            load(work.factors, belief + k, lanes) - load(work.messages, message + k, lanes),
+        best = maximum(best, load(work.factors, belief + k, lanes) - load(work.messages, local * stride + k, lanes))
+    work.cavity_shifts[np.uint64(local)] = top = largest(best)
+    for k in range(0, stride, width(lanes)):
+        cavity = load(work.factors, belief + k, lanes) - load(work.messages, local * stride + k, lanes) - top
+        store(rows, row + k, exp(cavity) if exponentiated else maximum(cavity, splat(rows, -math.inf, lanes)))
+
+
+@inlined
+def _load_source(graph: Topology, work: GraphWork, example: int, ring: int, link: int) -> None:
+    """For a factor of two variables, put in `cavities` the one that the message along `link` is made from."""
+    other = _partner(graph, link)
+    if other >= 0:
+        _cavity(
+            graph,
+            work,
+            example,
+            other,
+            work.cavities,
+            (other - _first_link(graph, example)) * graph.stride,
+            ring == LOG,
         )
-    top = centre(work.scratch, slot * stride, stride, lanes)
-    for k in range(0, stride if ring == LOG else 0, width(lanes)):
-        store(work.cavities, message + k, exp(load(work.scratch, slot * stride + k, lanes)))
-    return top
 
 
 @kernel
@@ -89,47 +113,60 @@ def _enumerate(graph: Topology, work: GraphWork, ring: int, factor: int, target:
 
 
 @kernel
+def _load_cavities(graph: Topology, work: GraphWork, example: int, factor: int) -> None:
+    for link in range(graph.link_offsets[factor], graph.link_offsets[factor + 1]):
+        _cavity(graph, work, example, link, work.scratch, (1 + link - graph.link_offsets[factor]) * graph.stride, False)
+
+
+@kernel
 def _any_message(graph: Topology, work: GraphWork, example: int, ring: int, link: int) -> None:
     factor = graph.link_factors[link]
-    for other in range(graph.link_offsets[factor], graph.link_offsets[factor + 1]):
-        _cavity(graph, work, example, other, 1 + other - graph.link_offsets[factor], MAX)
+    _load_cavities(graph, work, example, factor)
     _enumerate(graph, work, ring, factor, link, -math.inf)
     centre(work.scratch, 0, graph.stride, graph.lanes)
 
 
 @inlined
-def _send(graph: Topology, work: GraphWork, example: int, ring: int, link: int, damping: float) -> float:
-    """Renew the message along `link` to its variable, and return how far it moved."""
-    stride, lanes, factor, scratch = graph.stride, graph.lanes, graph.link_factors[link], work.scratch
-    first, base = graph.link_offsets[factor], _first_link(graph, example)
-    belief, message = row_of(graph, work, example, graph.link_variables[link]), (link - base) * stride
-    is_pair, other = graph.link_offsets[factor + 1] == first + 2, 2 * first + 1 - link
-    table, count = graph.tables[factor] + (link == first) * graph.table_sizes[factor], 0
-    if is_pair:
-        count = graph.cardinalities[graph.link_variables[other]] + 1 & -2
-        _cavity(graph, work, example, other, 1, ring)
+def _send(graph: Topology, work: GraphWork, example: int, ring: int, link: int, damping: float) -> None:
+    """After `_load_source`: renew the message along `link`, and leave its variable's old belief in `scratch`."""
+    stride, lanes, scratch, base = graph.stride, graph.lanes, work.scratch, _first_link(graph, example)
+    factor, other = np.uint64(graph.link_factors[np.uint64(link)]), _partner(graph, link)
+    belief, message = row_of(graph, work, example, graph.link_variables[np.uint64(link)]), (link - base) * stride
+    table, source, count = graph.tables[factor] + (link < other) * graph.table_sizes[factor], (other - base) * stride, 0
+    if other >= 0:
+        count = graph.cardinalities[np.uint64(graph.link_variables[np.uint64(other)])] + 1 & -2
     else:
         _any_message(graph, work, example, ring, link)
-    moved = splat(scratch, 0, lanes)
     for k in range(0, stride, width(lanes)):
         old, before = load(work.messages, message + k, lanes), load(work.factors, belief + k, lanes)
-        if not is_pair:
+        if other < 0:
             new = load(scratch, k, lanes)
         elif ring == MAX:
-            new = max_plus(scratch, stride, work.scores, table + k, count, stride, lanes)
+            new = max_plus(work.cavities, source, work.scores, table + k, count, stride, lanes)
         else:
-            mass = row_times(work.cavities, (other - base) * stride, work.factors, table + k, count, stride, lanes)
+            mass = row_times(work.cavities, source, work.factors, table + k, count, stride, lanes)
             new = log(mass)
             if largest(where_positive(before + math.inf, mass * -1 + _least_mass(work), 0)) > 0:
-                shift = max(work.shifts[graph.tables[factor] // stride], -1e30)
+                _cavity(graph, work, example, other, scratch, stride, False)
+                shift = max(work.shifts[graph.tables[factor] >> 3], -1e30)
                 new = log_times(scratch, stride, work.scores, table + k, count, stride, lanes) - shift
         if damping:
             new = new * (1 - damping) + old * damping
         after = before - old + new
         store(work.factors, belief + k, after)
         store(work.messages, message + k, where_positive(after + math.inf, new, 0))
-        moved = maximum(moved, where_positive(before + math.inf, maximum(new - old, old - new), 0))
-    return min(float(largest(moved)), 1.0)
+        store(scratch, k, before)
+
+
+@inlined
+def _movement(graph: Topology, work: GraphWork, belief: int) -> float:
+    """After `_send`: the largest change in a state's probability, relative to the best state's."""
+    stride, lanes, moved = graph.stride, graph.lanes, splat(work.scratch, 0, graph.lanes)
+    old_top, new_top = peak(work.scratch, 0, stride, lanes), peak(work.factors, belief, stride, lanes)
+    for k in range(0, stride, width(lanes)):
+        old, new = exp(load(work.scratch, k, lanes) - old_top), exp(load(work.factors, belief + k, lanes) - new_top)
+        moved = maximum(moved, maximum(new - old, old - new))
+    return largest(moved)
 
 
 @kernel
@@ -140,35 +177,46 @@ def propagate(graph: Topology, work: GraphWork, example: int, ring: int, options
     n_links, is_forest = _first_link(graph, example + 1) - base, graph.is_forest[example]
     copy(work.scores, work.first_row, n_variables * stride, work.factors, work.first_row, graph.lanes)
     fill(work.messages, 0, n_links * stride, 0.0, graph.lanes)
-    # How far each link's message has moved in all, its inputs when it was last sent, and each variable's belief.
-    changes, seen, moved = work.changes, n_links - base, 2 * n_links - first
-    for k in range(0 if is_forest else 2 * n_links + n_variables):
+    # How far each link's sources had moved in all when it was last sent, and how far each variable has by now.
+    changes, moved, is_gated = work.changes, n_links - first, not is_forest and options.tol > 0
+    for k in range(n_links + n_variables if is_gated else 0):
         changes[k] = 0
     sweeps, is_settled = 0, False
     while not is_settled and sweeps < options.max_sweeps:
-        is_settled, damping = True, options.damping if sweeps >= _UNDAMPED_SWEEPS else 0.0
-        for at in range(base, base + n_links):
-            link, inputs = graph.schedule[at], 0.0
-            if not is_forest:
-                factor = graph.link_factors[link]
-                for other in range(graph.link_offsets[factor], graph.link_offsets[factor + 1]):
-                    if other != link:
-                        inputs += changes[moved + graph.link_variables[other]] - changes[other - base]
-                if sweeps and inputs - changes[seen + link] < options.tol and options.tol:
-                    continue
-            change = _send(graph, work, example, ring, link, damping)
-            if not is_forest:
-                # A damped message has further to go, even if its inputs stand still.
-                changes[seen + link] = inputs - change * damping / (1 - damping)
-                changes[link - base] += change
-                changes[moved + graph.link_variables[link]] += change
-                is_settled = False
+        is_settled, damping = is_gated or is_forest, options.damping if sweeps >= _UNDAMPED_SWEEPS else 0.0
+        at = base
+        while at < base + n_links:
+            # Messages of one level go through each stage together, so that the processor can overlap them.
+            n_due, level = 0, graph.levels[at]
+            while at < base + n_links and graph.levels[np.uint64(at)] == level and n_due < len(work.due):
+                link, is_due = graph.schedule[np.uint64(at)], True
+                if is_gated:
+                    factor, sources = np.uint64(graph.link_factors[np.uint64(link)]), 0.0
+                    for other in range(graph.link_offsets[factor], graph.link_offsets[factor + np.uint64(1)]):
+                        sources += changes[np.uint64(moved + graph.link_variables[np.uint64(other)])] * (other != link)
+                    is_due = sweeps == 0 or sources - changes[np.uint64(link - base)] >= options.tol
+                    if is_due:
+                        changes[np.uint64(link - base)], is_settled = sources, False
+                work.due[np.uint64(n_due)] = link
+                at, n_due = at + 1, n_due + is_due
+            for k in range(n_due):
+                _load_source(graph, work, example, ring, work.due[k])
+            for k in range(n_due):
+                link = work.due[k]
+                _send(graph, work, example, ring, link, damping)
+                if is_gated:
+                    variable = graph.link_variables[np.uint64(link)]
+                    change = _movement(graph, work, row_of(graph, work, example, variable))
+                    changes[np.uint64(moved + variable)] += change
+                    # A damped message has further to go, even if its sources stand still.
+                    changes[np.uint64(link - base)] -= change * damping / (1 - damping)
         sweeps += 1
     work.status[0], work.status[1] = sweeps, is_settled
 
 
 @kernel
-def _add_any_marginals(graph: Topology, work: GraphWork, factor: int) -> float:
+def _add_any_marginals(graph: Topology, work: GraphWork, example: int, factor: int) -> float:
+    _load_cavities(graph, work, example, factor)
     log_mass = _enumerate(graph, work, LOG, factor, -1, -math.inf)
     _enumerate(graph, work, LOG, factor, -1, log_mass)
     return log_mass
@@ -185,20 +233,23 @@ def bethe_marginals(graph: Topology, work: GraphWork, example: int) -> float:
     for factor in range(graph.factor_offsets[example], graph.factor_offsets[example + 1]):
         first, last, table = graph.link_offsets[factor], graph.link_offsets[factor + 1], graph.tables[factor]
         for link in range(first, last):
-            log_z += float(_cavity(graph, work, example, link, 1 + link - first, LOG))
-        left, count, mass = (first - base) * stride, graph.table_sizes[factor] // stride, 0.0
+            # In a forest, each cavity was already final when its message was sent.
+            if not graph.is_forest[example] or last > first + 2:
+                _cavity(graph, work, example, link, work.cavities, (link - base) * stride, True)
+            log_z += work.cavity_shifts[np.uint64(link - base)]
+        left, count, mass = (first - base) * stride, graph.cardinalities[graph.link_variables[first]] + 1 & -2, 0.0
         for k in range(0, stride if last == first + 2 else 0, width(lanes)):
             reached = row_times(work.cavities, left, work.factors, table + k, count, stride, lanes)
             mass += float(total(reached * load(work.cavities, left + stride + k, lanes)))
         if mass < _least_mass(work):
-            log_z += _add_any_marginals(graph, work, factor)
+            log_z += _add_any_marginals(graph, work, example, factor)
             continue
-        log_z += math.log(mass) + work.shifts[table // stride]
+        log_z += math.log(mass) + work.shifts[table >> 3]
         for k in range(0, stride, width(lanes)):
             right = load(work.cavities, left + stride + k, lanes) * (1 / mass)
             for i in range(count):
                 at = table + i * stride + k
-                pairs = load(work.factors, at, lanes) * right * work.cavities[left + i]
+                pairs = load(work.factors, at, lanes) * right * work.cavities[np.uint64(left + i)]
                 store(work.marginals, at, load(work.marginals, at, lanes) + pairs)
     for variable in range(graph.variable_offsets[example], graph.variable_offsets[example + 1]):
         row = row_of(graph, work, example, variable)
@@ -215,6 +266,7 @@ def choose_states(graph: Topology, work: GraphWork, example: int, states: Array)
     for at in range(graph.variable_offsets[example], graph.variable_offsets[example + 1]):
         variable = graph.order[at]
         for k in range(graph.neighbour_offsets[variable], graph.neighbour_offsets[variable + 1]):
+            _load_source(graph, work, example, MAX, graph.neighbour_links[k])
             _send(graph, work, example, MAX, graph.neighbour_links[k], 0.0)
         row, best = row_of(graph, work, example, variable), 0
         for state in range(graph.cardinalities[variable]):

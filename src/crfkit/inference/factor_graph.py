@@ -70,8 +70,8 @@ class FactorGraph:
     """A product of tables over variables 0, 1, ..., which have the given numbers of states.
 
     `evidence` maps variables to their observed states. With `method="auto"` a query is exact if that fits in
-    `max_memory` bytes, and otherwise uses loopy belief propagation, for at most `max_iter` sweeps or until no log
-    message moves by `tol`. `"exact"` refuses instead, and `"bp"` does not try.
+    `max_memory` bytes, and otherwise uses loopy belief propagation, for at most `max_iter` sweeps or until no
+    probability moves by `tol`. `"exact"` refuses instead, and `"bp"` does not try.
     """
 
     def __init__(self, cardinalities: Sequence[int] | Array) -> None:

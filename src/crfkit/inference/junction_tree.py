@@ -71,7 +71,7 @@ def _run(
         out[at] = add_product(ring, out[at], x[np.uint64(i + k * steps[1])], y[np.uint64(j + k * steps[2])])
 
 
-@kernel
+@inlined
 def _contract(
     ring: int,
     axes: Array,
@@ -138,7 +138,7 @@ def _forward(graph: Topology, work: GraphWork, example: int, plans: Plans, plan:
         store(values, at, from_score(ring, load(work.scores, at, _LANES)) + floor)
     for factor in range(graph.factor_offsets[example], graph.factor_offsets[example + 1]):
         table, size = graph.tables[factor], graph.table_sizes[factor]
-        log_z += work.shifts[table // graph.stride] if ring == REAL else 0.0
+        log_z += work.shifts[table >> 3] if ring == REAL else 0.0
         if graph.opens_table[factor]:
             copy(work.factors if ring == REAL else work.scores, table, size, values, table, _LANES)
             rescale(ring, values, table, size, one(ring), _LANES)

@@ -9,35 +9,35 @@ from typing import Any
 
 import numpy as np
 
-from crfkit.runtime.jit import Array, kernel
+from crfkit.runtime.jit import Array, inlined, kernel
 from crfkit.runtime.simd import Lanes, exp, largest, load, log, maximum, splat, store, total, width
 
 
-@kernel
+@inlined
 def fill(array: Array, start: int, count: int, value: float, lanes: Lanes) -> None:
     for at in range(start, start + count, width(lanes)):
         store(array, at, splat(array, value, lanes))
 
 
-@kernel
+@inlined
 def copy(source: Array, start: int, count: int, target: Array, to: int, lanes: Lanes) -> None:
     for k in range(0, count, width(lanes)):
         store(target, to + k, load(source, start + k, lanes))
 
 
-@kernel
+@inlined
 def add_scaled(source: Array, start: int, count: int, scale: float, target: Array, to: int, lanes: Lanes) -> None:
     for k in range(0, count, width(lanes)):
         store(target, to + k, load(target, to + k, lanes) + load(source, start + k, lanes) * scale)
 
 
-@kernel
+@inlined
 def multiply(array: Array, start: int, count: int, scale: float, lanes: Lanes) -> None:
     for at in range(start, start + count, width(lanes)):
         store(array, at, load(array, at, lanes) * scale)
 
 
-@kernel
+@inlined
 def peak(array: Array, start: int, count: int, lanes: Lanes) -> float:
     best = load(array, start, lanes)
     for at in range(start + width(lanes), start + count, width(lanes)):
@@ -45,7 +45,7 @@ def peak(array: Array, start: int, count: int, lanes: Lanes) -> float:
     return largest(best)
 
 
-@kernel
+@inlined
 def centre(array: Array, start: int, count: int, lanes: Lanes) -> float:
     """Subtract the largest of some scores from all of them, and return it."""
     top = peak(array, start, count, lanes)
@@ -81,7 +81,7 @@ def copy_probabilities(rows: Array, start: int, stride: int, target: Array) -> N
             target[row, label] = min(probability, 1.0) if probability > 1e-100 else 0.0
 
 
-@kernel
+@inlined
 def exponentiate(array: Array, start: int, count: int, to: int, lanes: Lanes) -> float:
     """Write exp(score - largest score) at `to`, and return the largest score."""
     top = peak(array, start, count, lanes)
@@ -90,7 +90,7 @@ def exponentiate(array: Array, start: int, count: int, to: int, lanes: Lanes) ->
     return top
 
 
-@kernel
+@inlined
 def max_plus(row: Array, start: int, matrices: Array, column: int, count: int, stride: int, lanes: Lanes) -> Any:
     """One vector of max_i (row[i] + matrix[i, :]). `count` is even, so that two chains can overlap."""
     even = odd = splat(matrices, -math.inf, lanes)
@@ -100,7 +100,7 @@ def max_plus(row: Array, start: int, matrices: Array, column: int, count: int, s
     return maximum(even, odd)
 
 
-@kernel
+@inlined
 def row_times(row: Array, start: int, matrices: Array, column: int, count: int, stride: int, lanes: Lanes) -> Any:
     """One vector of row @ matrix. `count` is even, so that two chains of additions can overlap."""
     even = odd = splat(matrices, 0, lanes)
@@ -119,7 +119,7 @@ def log_times(row: Array, start: int, matrices: Array, column: int, count: int, 
     return top + log(mass)
 
 
-@kernel
+@inlined
 def softmax(array: Array, start: int, count: int, lanes: Lanes) -> float:
     """Turn scores into probabilities, and return their log-sum-exp."""
     top, mass = exponentiate(array, start, count, start, lanes), 0.0

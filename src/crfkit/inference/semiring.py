@@ -95,7 +95,7 @@ def to_probability(ring: int, value: Any) -> Any:
     return value if ring == REAL else exp(value)
 
 
-@kernel
+@inlined
 def rescale(ring: int, array: Array, start: int, count: int, scale: float, lanes: Lanes) -> float:
     """Multiply by `scale` and add the floor. Return the plain sum, which is the exposure of REAL derivatives."""
     floor, mass = floor_of(ring, array), 0.0
@@ -106,7 +106,7 @@ def rescale(ring: int, array: Array, start: int, count: int, scale: float, lanes
     return mass
 
 
-@kernel
+@inlined
 def normalise(ring: int, array: Array, start: int, count: int, lanes: Lanes) -> float:
     """Add the floor, divide by the largest value, and return that."""
     floor = floor_of(ring, array)

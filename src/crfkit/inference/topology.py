@@ -33,7 +33,8 @@ class Topology(NamedTuple):
     neighbour_offsets: Array  # per variable, into `neighbour_links`
     neighbour_links: Array
     order: Array  # each example's variables, breadth first
-    schedule: Array  # each example's links: towards the start of that order, and then back
+    schedule: Array  # each example's links: towards the roots of that search, and then back
+    levels: Array  # of the links in `schedule`; in a forest, those of one level do not depend on each other
 
 
 class GraphWork(NamedTuple):
@@ -46,14 +47,16 @@ class GraphWork(NamedTuple):
     first_spare: int
     scores: Array
     factors: Array  # exp(scores - shift); its variables' rows hold the beliefs
-    shifts: Array  # by table // stride
+    shifts: Array  # by table // 8
     marginals: Array
     values: Array
     messages: Array
     cavities: Array
+    cavity_shifts: Array
     scratch: Array
     changes: Array
     counters: Array
+    due: Array
     status: Array  # the sweeps made, and whether they converged
 
 
@@ -91,44 +94,40 @@ def new_topology(
         neighbours,
         np.argsort(link_variables, kind="stable"),
         np.empty(n_variables, np.int64),
-        np.empty(len(link_variables), np.int64),
+        *np.empty((2, len(link_variables)), np.int64),
     )
-    _arrange(graph, np.zeros(n_variables, bool), np.full(len(tables), -1))
-    return graph
+    _search(graph, np.zeros(n_variables, np.int64), np.zeros(len(tables), bool))
+    schedule = np.argsort(owners(link_offsets[factor_offsets]) * (2 * n_variables + 1) + graph.levels, kind="stable")
+    return graph._replace(schedule=schedule, levels=graph.levels[schedule])
 
 
 @kernel
-def _arrange(graph: Topology, is_queued: Array, entries: Array) -> None:
-    """Fill `order`, `is_forest` and `schedule`. A factor's entry is the link by which the search reached it."""
+def _search(graph: Topology, depths: Array, is_reached: Array) -> None:
+    """Fill `order`, `is_forest` and each link's level: its variable's depth, negated if the search went down it."""
     for example in range(len(graph.is_forest)):
-        first, last = graph.variable_offsets[example], graph.variable_offsets[example + 1]
-        inward = outward = graph.link_offsets[graph.factor_offsets[example]] + (
-            graph.factor_offsets[example + 1] - graph.factor_offsets[example]
-        )
-        end = root = first
+        end = root = graph.variable_offsets[example]
         graph.is_forest[example] = True
-        for at in range(first, last):
+        for at in range(root, graph.variable_offsets[example + 1]):
             if at == end:
-                while is_queued[root]:
+                while depths[root]:
                     root += 1
-                graph.order[end], is_queued[root] = root, True
+                graph.order[end], depths[root] = root, 1
                 end += 1
+            depth = depths[graph.order[at]]
             for k in range(graph.neighbour_offsets[graph.order[at]], graph.neighbour_offsets[graph.order[at] + 1]):
                 link = graph.neighbour_links[k]
                 factor = graph.link_factors[link]
-                if entries[factor] >= 0:
-                    graph.schedule[outward] = link
-                    outward += 1
-                    continue
-                inward -= 1
-                graph.schedule[inward] = entries[factor] = link
-                for other in range(graph.link_offsets[factor], graph.link_offsets[factor + 1]):
+                graph.levels[link] = depth if is_reached[factor] else -depth
+                for other in range(
+                    graph.link_offsets[factor], 0 if is_reached[factor] else graph.link_offsets[factor + 1]
+                ):
                     variable = graph.link_variables[other]
-                    if not is_queued[variable]:
-                        graph.order[end], is_queued[variable] = variable, True
+                    if not depths[variable]:
+                        graph.order[end], depths[variable] = variable, depth + 1
                         end += 1
                     elif other != link:
                         graph.is_forest[example] = False
+                is_reached[factor] = True
 
 
 def new_graph_work(graph: Topology, table_room: int, exact_room: int, dtype: Any) -> GraphWork:
@@ -139,9 +138,9 @@ def new_graph_work(graph: Topology, table_room: int, exact_room: int, dtype: Any
     sizes = (size, size, size + exact_room, (size + exact_room) * bool(exact_room), n_links * stride, n_links * stride)
     require_memory(sum(sizes) * np.dtype(dtype).itemsize, "the tables and messages of a graph")
     scores, factors, *rest = (aligned_zeros(each, dtype) for each in (*sizes, (arity + 1) * stride))
-    changes, counters = np.zeros(n_variables + 2 * n_links), np.zeros(max(arity, 128), np.int64)
+    changes, counters = np.zeros(n_variables + n_links), np.zeros(max(arity, 128), np.int64)
     marginals, values, messages, cavities, scratch = rest
-    shifts = np.zeros(size // stride + 1)
+    shifts = np.zeros(size // 8 + 1)
     return GraphWork(
         table_room,
         size,
@@ -152,16 +151,18 @@ def new_graph_work(graph: Topology, table_room: int, exact_room: int, dtype: Any
         values,
         messages,
         cavities,
+        np.zeros(n_links),
         scratch,
         changes,
         counters,
+        np.zeros(64, np.int64),
         np.zeros(2, np.int64),
     )
 
 
 @inlined
 def row_of(graph: Topology, work: GraphWork, example: int, variable: int) -> int:
-    return work.first_row + (variable - graph.variable_offsets[example]) * graph.stride
+    return work.first_row + (variable - graph.variable_offsets[np.uint64(example)]) * graph.stride
 
 
 @inlined
@@ -182,7 +183,7 @@ def prepare_table(work: GraphWork, table: int, size: int, n_columns: int, stride
         for j in range(n_columns):
             scores[np.uint64(table + size + j * stride + i)] = scores[np.uint64(table + i * stride + j)]
     copy(scores, table, extent, work.factors, table, lanes)
-    work.shifts[table // stride] = exponentiate(work.factors, table, extent, table, lanes)
+    work.shifts[table >> 3] = exponentiate(work.factors, table, extent, table, lanes)
 
 
 @kernel

@@ -54,7 +54,8 @@ def splat(like: Array, value: float, lanes: Lanes) -> Vector:
 
 
 def maximum(left: Vector, right: Vector) -> Vector:
-    return np.maximum(left, right)
+    """Where `left` is NaN, it gives `right`."""
+    return np.fmax(left, right)
 
 
 def where_positive(test: Vector, chosen: Vector, otherwise: Vector) -> Vector:

@@ -171,6 +171,16 @@ def _multiply_add(builder: Any, left: Any, right: Any, addend: Any) -> Any:
     return builder.fadd(builder.fmul(left, right, flags=_FUSE), addend, flags=_FUSE)
 
 
+def _polynomial(builder: Any, x: Any, coefficients: list[Any]) -> Any:
+    """By Estrin's scheme, whose chain of dependent operations is short."""
+    if len(coefficients) == 1:
+        return coefficients[0]
+    pairs = [
+        _multiply_add(builder, high, x, low) for low, high in zip(coefficients[::2], coefficients[1::2], strict=False)
+    ]
+    return _polynomial(builder, builder.fmul(x, x), pairs + coefficients[2 * len(pairs) :])
+
+
 @_lanewise(simd.exp, _vector_or_scalar)
 def _exp(piece: _Piece) -> Any:
     """exp(x) = 2**n * exp(r), where n = round(x / ln 2) and exp(r) is a Taylor series exact to an ulp."""
@@ -190,9 +200,7 @@ def _exp(piece: _Piece) -> Any:
     n = builder.fsub(shifted, rounder)
     # ln 2 in two parts, the first short enough for its product with n to be exact.
     r = multiply_add(n, constant(2.1219444005469058e-4), multiply_add(n, constant(-0.693359375), x))
-    series = constant(1 / math.factorial(degree))
-    for power in reversed(range(degree)):
-        series = multiply_add(series, r, constant(1 / math.factorial(power)))
+    series = _polynomial(builder, r, [constant(1 / math.factorial(power)) for power in range(degree + 1)])
     exponent = builder.shl(builder.bitcast(shifted, integers), integers([mantissa] * count))
     scaled = builder.bitcast(builder.add(builder.bitcast(series, integers), exponent), x.type)
     return builder.select(in_range, scaled, constant(0.0))
@@ -217,9 +225,7 @@ def _log(piece: _Piece) -> Any:
     n = builder.bitcast(builder.or_(exponent, whole(bias + mantissa << mantissa)), x.type)
     n = builder.fsub(n, real(2.0**mantissa + bias))
     s = builder.fdiv(builder.fsub(m, real(1.0)), builder.fadd(m, real(1.0)))
-    square, series = builder.fmul(s, s), real(2 / degree)
-    for power in range(degree - 2, 0, -2):
-        series = _multiply_add(builder, series, square, real(2 / power))
+    series = _polynomial(builder, builder.fmul(s, s), [real(2 / power) for power in range(1, degree + 1, 2)])
     result = _multiply_add(builder, series, s, builder.fmul(n, real(math.log(2))))
     return builder.select(builder.fcmp_ordered(">", x, real(0.0)), result, real(-math.inf))
 

@@ -11,7 +11,7 @@ INFERENCE = ("auto", "exact", "bp")
 
 # By default an example is solved exactly if that is cheap outright, or beside a sweep of belief propagation.
 _ALWAYS_AFFORDABLE = 1 << 15
-_SWEEPS_AFFORDABLE = 64
+_SWEEPS_AFFORDABLE = 8
 _AFFORDABLE_PER_VARIABLE = 1 << 13
 
 

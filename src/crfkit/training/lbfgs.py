@@ -16,13 +16,17 @@ from crfkit.training.trainer import Iterate, Run, Settings, check_number
 
 _MAX_ITER = 2000
 _TOL = 3e-5
-_WINDOW = 5
+_MIN_WINDOW = 5
 _RESCALE_AFTER = 15
 _INEXACT_TRIALS = 6
 
 
-def remaining_decrease(losses: list[float], window: int) -> float:
-    """How far the loss may still fall, if it goes on slowing at the rate of its last two windows."""
+def remaining_decrease(losses: list[float]) -> float:
+    """How far the loss may still fall, if it goes on slowing at the rate of its last two windows.
+
+    The longer a run, the longer it can stall without being done, so the windows grow with it.
+    """
+    window = max(_MIN_WINDOW, len(losses) // 10)
     if len(losses) <= 2 * window:
         return np.inf
     earlier, recent = -np.diff(losses[-1 - 2 * window :: window])
@@ -63,8 +67,7 @@ class LBFGS:
         objective, scales = Likelihood(problem, executor, criterion), scales_from_counts(problem)
         optimiser = QuasiNewton(objective, problem, settings.c1, settings.c2, start, scales, memory, executor)
         max_iter, tol = settings.max_iter or _MAX_ITER, _TOL if settings.tol is None else settings.tol
-        # Without L2 the loss falls in fits and starts.
-        losses, window = list[float](), _WINDOW if settings.c2 else 3 * _WINDOW
+        losses: list[float] = []
         while True:
             losses.append(optimiser.loss)
             record = {
@@ -76,7 +79,7 @@ class LBFGS:
                 "trials": optimiser.n_trials,
             }
             yield Iterate(record, optimiser.weights)
-            if remaining_decrease(losses, window) <= tol * optimiser.loss:
+            if remaining_decrease(losses) <= tol * optimiser.loss:
                 loss = "loss" if criterion.is_exact else "loss, by approximate inference,"
                 return f"converged: the {loss} is estimated to be within {100 * tol:g}% of its minimum"
             if (
