@@ -181,6 +181,4 @@ def factorial(options: Namespace) -> None:
     print_table(
         "Factorial, from the words of CoNLL-2000", ("Model", "Fit", "POS accuracy", "NP F1", "Both right"), rows
     )
-    print(
-        f"\nThe factorial model takes **{ratios[1]:.1f}×** the time of the POS chain, and {ratios[2]:.0f}× that of the NP chain."
-    )
+    print(f"\nFactorial over chain: **{ratios[1]:.1f}×** the POS chain's time, {ratios[2]:.0f}× the NP chain's.")

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import logsumexp
 
 from benchmarks.corpora import uai_problem
-from crfkit import DataError, FactorGraph
+from crfkit import DataError, FactorGraph, Graph
 from crfkit.runtime.jit import interpreted
 
 
@@ -88,6 +88,20 @@ def test_loopy_propagation_is_close_for_weak_factors_and_says_that_it_is_inexact
         sample.check_marginals(result, 0.03)
         for scope, table in zip(sample.scopes[1:], result.factors[1:], strict=True):
             np.testing.assert_allclose(table.reshape(len(table), -1).sum(1), result.variables[scope[0]], atol=1e-5)
+
+
+@pytest.mark.parametrize("damping", [0, 0.3, 0.5])
+def test_binary_messages_equal_general_ones(damping):
+    random, pairs, results = np.random.default_rng(0), Graph.grid(np.zeros((5, 4))).edges, []
+    unary, tables = random.normal(size=(20, 2)), random.normal(size=(len(pairs), 2, 2))
+    for extra in ([], [3]):
+        graph = FactorGraph([2] * 20 + extra)
+        graph.add_factors(np.arange(20)[:, None], unary, log=True)
+        graph.add_factors(pairs, tables, log=True)
+        results.append(graph.marginals({3: 1, 9: 0}, method="bp", damping=damping, tol=1e-12))
+    assert results[0].converged
+    assert results[0].log_z + np.log(3) == pytest.approx(results[1].log_z)
+    np.testing.assert_allclose(results[0].factors[20:], results[1].factors[20:], atol=1e-9)
 
 
 def test_loopy_propagation_never_rules_out_a_possible_state():

@@ -18,7 +18,7 @@ from crfkit.runtime import jit
 from crfkit.inference.rows import centre
 import numpy as np
 jit.compile_listeners.append(lambda name: print("compiled"))
-print(centre(np.arange(8, dtype=sys.argv[1]), 0, 8, (0,)))
+print(centre(np.arange(8, dtype=sys.argv[1]), 0, 8, (0, 0, 0)))
 """
 
 

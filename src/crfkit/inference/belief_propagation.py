@@ -11,13 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from crfkit.inference.binary_messages import begin_odds, end_odds, send_odds
 from crfkit.inference.rows import centre, copy, fill, log_times, max_plus, peak, row_times, softmax
 from crfkit.inference.semiring import LOG, MAX, plus
 from crfkit.inference.topology import GraphWork, Topology, clear_table_marginals, row_of
 from crfkit.runtime.jit import Array, inlined, kernel
-from crfkit.runtime.simd import exp, largest, load, log, maximum, splat, store, total, where_positive, width
+from crfkit.runtime.simd import exp, largest, load, log, maximum, prefetch, splat, store, total, where_positive, width
 
 _UNDAMPED_SWEEPS = 6
+_PREFETCHED = 64
 
 
 class Propagation(NamedTuple):
@@ -67,6 +69,10 @@ def _load_source(graph: Topology, work: GraphWork, example: int, ring: int, link
     """For a factor of two variables, put in `cavities` the one that the message along `link` is made from."""
     other = _partner(graph, link)
     if other >= 0:
+        factor = np.uint64(graph.link_factors[np.uint64(link)])
+        table, size = graph.tables[factor] + (link < other) * graph.table_sizes[factor], graph.table_sizes[factor]
+        for at in range(table, table + min(size, _PREFETCHED), 8):
+            prefetch(work.factors, at)
         _cavity(
             graph,
             work,
@@ -181,7 +187,7 @@ def propagate(graph: Topology, work: GraphWork, example: int, ring: int, options
     changes, moved, is_gated = work.changes, n_links - first, not is_forest and options.tol > 0
     for k in range(n_links + n_variables if is_gated else 0):
         changes[k] = 0
-    sweeps, is_settled = 0, False
+    sweeps, is_settled, in_odds = 0, False, ring == LOG and not is_forest and begin_odds(graph, work)
     while not is_settled and sweeps < options.max_sweeps:
         is_settled, damping = is_gated or is_forest, options.damping if sweeps >= _UNDAMPED_SWEEPS else 0.0
         at = base
@@ -199,18 +205,23 @@ def propagate(graph: Topology, work: GraphWork, example: int, ring: int, options
                         changes[np.uint64(link - base)], is_settled = sources, False
                 work.due[np.uint64(n_due)] = link
                 at, n_due = at + 1, n_due + is_due
-            for k in range(n_due):
+            for k in range(0 if in_odds else n_due):
                 _load_source(graph, work, example, ring, work.due[k])
             for k in range(n_due):
                 link = work.due[k]
-                _send(graph, work, example, ring, link, damping)
+                variable = graph.link_variables[np.uint64(link)]
+                if in_odds:
+                    change = send_odds(graph, work, link, damping, is_gated)
+                else:
+                    _send(graph, work, example, ring, link, damping)
+                    change = _movement(graph, work, row_of(graph, work, example, variable)) if is_gated else 0.0
                 if is_gated:
-                    variable = graph.link_variables[np.uint64(link)]
-                    change = _movement(graph, work, row_of(graph, work, example, variable))
                     changes[np.uint64(moved + variable)] += change
                     # A damped message has further to go, even if its sources stand still.
                     changes[np.uint64(link - base)] -= change * damping / (1 - damping)
         sweeps += 1
+    if in_odds:
+        end_odds(graph, work)
     work.status[0], work.status[1] = sweeps, is_settled
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -60,6 +60,7 @@ class Samples(NamedTuple):
 
 
 class _Query(NamedTuple):
+    tables: FactorTables
     work: GraphWork
     plan: Plans | None
     constant: float
@@ -81,6 +82,7 @@ class FactorGraph:
         self.cardinalities = given.astype(np.int64)
         self.n_factors = 0
         self._factors: list[Factors] = []
+        self._layouts: dict[bool, FactorTables] = {}
 
     def add_factor(self, variables: Sequence[int], table: Any, *, log: bool = False) -> None:
         """`table` has an axis for each variable. It holds potentials, which may be 0, or with `log` their logs."""
@@ -91,11 +93,13 @@ class FactorGraph:
         if len(variables):
             self._factors.append(checked_factors(self.cardinalities, self.n_factors, variables, tables, log))
             self.n_factors += len(variables)
-            vars(self).pop("_tables", None)
+            self._layouts.clear()
 
-    @cached_property
-    def _tables(self) -> FactorTables:
-        return FactorTables(self.cardinalities, self._factors)
+    def _tables(self, is_narrow: bool) -> FactorTables:
+        is_narrow = is_narrow and self.cardinalities.max() <= 4
+        if is_narrow not in self._layouts:
+            self._layouts[is_narrow] = FactorTables(self.cardinalities, self._factors, is_narrow)
+        return self._layouts[is_narrow]
 
     def marginals(
         self,
@@ -110,9 +114,9 @@ class FactorGraph:
         random_state: int | None = 0,
     ) -> Marginals:
         """Each variable's and each factor's distribution, and log Z. `method` may also be "gibbs"."""
-        graph, options, log_z = self._tables.topology, _propagation(max_iter, tol, damping), None
-        work, plan, constant, method = self._query(evidence, method, (*_METHODS, "gibbs"), max_memory)
-        found, iterations, converged = work.marginals[: work.first_spare], 1, True
+        options, log_z = _propagation(max_iter, tol, damping), None
+        tables, work, plan, constant, method = self._query(evidence, method, (*_METHODS, "gibbs"), max_memory)
+        graph, found, iterations, converged = tables.topology, work.marginals[: work.first_spare], 1, True
         if plan:
             log_z = constant + exact_marginals(graph, work, 0, plan, 0)
         elif method == "gibbs":
@@ -122,11 +126,13 @@ class FactorGraph:
             propagate(graph, work, 0, LOG, options)
             log_z, (iterations, converged) = constant + bethe_marginals(graph, work, 0), work.status.tolist()
         _require_possible(log_z != -np.inf, evidence)
-        # What is left of the floor reads as 0.
-        found = np.where(found > 1e-100, found.clip(0, 1), 0)
-        rows = found[work.first_row :].reshape(self._tables.rows.shape)
+        rows = _cleaned(found[work.first_row :]).reshape(tables.rows.shape)
         variables = [row[:size] for row, size in zip(rows, self.cardinalities.tolist(), strict=True)]
-        of_factors = partial(self._tables.factor_marginals, found, rows)
+        tables_part = found[: work.first_row].copy() if plan else found
+
+        def of_factors() -> list[Array]:
+            return tables.factor_marginals(_cleaned(tables_part), rows)
+
         return Marginals(
             variables, log_z, method, method not in ("bp", "gibbs"), bool(converged), iterations, of_factors
         )
@@ -142,9 +148,9 @@ class FactorGraph:
         damping: float = 0.5,
     ) -> Assignment:
         """The best joint state, which need not be each variable's best. An inexact one may have the score -inf."""
-        graph, options = self._tables.topology, _propagation(max_iter, tol, damping)
-        work, plan, constant, method = self._query(evidence, method, _METHODS, max_memory)
-        states = np.zeros(len(self.cardinalities), np.int32)
+        options = _propagation(max_iter, tol, damping)
+        tables, work, plan, constant, method = self._query(evidence, method, _METHODS, max_memory)
+        graph, states = tables.topology, np.zeros(len(self.cardinalities), np.int32)
         if plan:
             exact_states(graph, work, 0, plan, 0, states)
         else:
@@ -157,32 +163,33 @@ class FactorGraph:
     def sample(
         self, n_samples: int, evidence: Mapping[int, int] | None = None, *, random_state: int | None = 0
     ) -> Samples:
-        work = self._query(evidence, "gibbs", ("gibbs",), 0).work
-        return Samples(*run_chains(self._tables.topology, work, _count("n_samples", n_samples), random_state, True)[1:])
+        tables, work, *_ = self._query(evidence, "gibbs", ("gibbs",), 0)
+        return Samples(*run_chains(tables.topology, work, _count("n_samples", n_samples), random_state, True)[1:])
 
     def _query(
         self, evidence: Mapping[int, int] | None, method: str, known: Sequence[str], max_memory: float
     ) -> _Query:
         if method not in known:
             raise ValueError(f"method must be one of {', '.join(known)}, not {method!r}")
-        tables, fixed, plan = self._tables, self._observed(evidence or {}), None
-        rows = np.where(
-            (fixed[:, None] < 0) | (fixed[:, None] == np.arange(tables.rows.shape[1])), tables.rows, -np.inf
-        )
-        tops = rows.max(axis=1)
-        _require_possible(tops.min() > -np.inf and tables.constant > -np.inf, evidence)
+        tables, fixed, plan = self._tables(True), self._observed(evidence or {}), None
         if tables.topology.is_forest[0] and method != "gibbs":
             method = "tree"
         elif method in ("auto", "exact"):
             plan = self._plan(fixed, min(max_memory, 0.75 * physical_memory()), method == "exact")
-            method = "junction tree" if plan else "bp"
+            tables, method = self._tables(not plan), "junction tree" if plan else "bp"
+        is_allowed = (fixed[:, None] < 0) | (fixed[:, None] == np.arange(tables.rows.shape[1]))
+        rows = np.where(is_allowed, tables.rows, -np.inf)
+        tops = rows.max(axis=1)
+        _require_possible(tops.min() > -np.inf and tables.constant > -np.inf, evidence)
         work = tables.new_work(plan.room if plan else 0)
         work.scores[work.first_row :] = (rows - tops[:, None]).ravel()
-        return _Query(work, plan, tables.constant + float(tops.sum()), method)
+        return _Query(tables, work, plan, tables.constant + float(tops.sum()), method)
 
     def _plan(self, fixed: Array, max_memory: float, is_required: bool) -> Plans | None:
         # What is stored of a clique is smaller than it by the variable that is summed out.
-        plan = plan_example(self._tables.topology, 0, max_memory / _BYTES_PER_CELL * self.cardinalities.max(), fixed)
+        plan = plan_example(
+            self._tables(False).topology, 0, max_memory / _BYTES_PER_CELL * self.cardinalities.max(), fixed
+        )
         if plan and plan.room * _BYTES_PER_CELL <= max_memory:
             return plan
         if is_required:
@@ -199,6 +206,11 @@ class FactorGraph:
                 raise DataError(f"variable {variable} has no state {state!r}; it has {self.cardinalities[variable]}")
             fixed[variable] = state
         return fixed
+
+
+def _cleaned(probabilities: Array) -> Array:
+    """What is left of a floor reads as 0."""
+    return np.where(probabilities > 1e-100, probabilities.clip(0, 1), 0)
 
 
 def _count(name: str, value: Any) -> int:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,12 +60,14 @@ def _prepare_all(graph: Topology, work: GraphWork, n_columns: Array) -> None:
 class FactorTables:
     """Factors of one variable are folded into its row of scores, and those of none into `constant`."""
 
-    def __init__(self, cardinalities: Array, added: Sequence[Factors]) -> None:
+    def __init__(self, cardinalities: Array, added: Sequence[Factors], is_narrow: bool) -> None:
+        """Narrow rows are quicker where variables have few states, but junction trees cannot use them."""
         by_shape = defaultdict(list)
         for factors in added:
             by_shape[factors.scores.shape[1:]].append(factors)
         self._groups = [Factors(*map(np.concatenate, zip(*same, strict=True))) for same in by_shape.values()]
-        stride = stride_for(int(cardinalities.max()))
+        most = int(cardinalities.max())
+        stride = round_up(most, 2) if is_narrow and most <= 4 else stride_for(most)
         require_memory(8 * len(cardinalities) * stride, "the variables of this graph")
         self.rows = np.where(np.arange(stride) < cardinalities[:, None], 0.0, -np.inf)
         self.constant = sum(float(group.scores.sum()) for group in self._groups if group.scores.ndim == 1)
@@ -77,7 +80,9 @@ class FactorTables:
             [g.scores.shape[1:] for g in self._wide],
         )
         self._strides = [(stride, 1) if len(shape) == 2 else np.cumprod((1, *shape[:0:-1]))[::-1] for shape in shapes]
-        sizes = [round_up(s[0], 2) * stride if len(s) == 2 else round_up(int(np.prod(s)), stride) for s in shapes]
+        sizes = [
+            round_up(s[0], 2) * stride if len(s) == 2 else round_up(int(np.prod(s)), max(stride, 8)) for s in shapes
+        ]
 
         def per_factor(values: list[int]) -> Array:
             return np.repeat(np.array(values, np.int64), counts)
@@ -105,14 +110,21 @@ class FactorTables:
         offsets = np.tensordot(self._strides[index], np.indices(self._wide[index].scores.shape[1:]), 1)
         return np.add.outer(self._starts[self._firsts[index] : self._firsts[index + 1]], offsets)
 
-    def new_work(self, exact_room: int) -> GraphWork:
-        """With the tables' scores filled in."""
-        work = new_graph_work(self.topology, int(self._starts[-1]), exact_room, np.float64)
+    @cached_property
+    def _prepared(self) -> tuple[Array, Array, Array]:
+        work = new_graph_work(self.topology, int(self._starts[-1]), 0, np.float64)
         work.scores.fill(-np.inf)
         for index, group in enumerate(self._wide):
             work.scores[self._cells(index)] = group.scores
         _prepare_all(self.topology, work, self._n_columns)
-        return work
+        return work.scores, work.factors, work.shifts
+
+    def new_work(self, exact_room: int) -> GraphWork:
+        """With the tables' scores filled in."""
+        work = new_graph_work(self.topology, int(self._starts[-1]), exact_room, np.float64)
+        scores, factors, shifts = self._prepared
+        work.scores[:], work.factors[:] = scores, factors
+        return work._replace(shifts=shifts)
 
     def factor_marginals(self, of_tables: Array, of_variables: Array) -> list[Array]:
         """In the order in which the factors were added."""

@@ -97,7 +97,7 @@ def _arriving(work: HistoryLattice, ring: int, row: int, label: int, k: int) -> 
     return mass
 
 
-@kernel
+@inlined
 def _forward(work: HistoryLattice, edges: EdgeScores, weights: Array, first: int, length: int, ring: int) -> float:
     """Leaves e in the chain's `backward`, and each row's inverse scale in its `scales`."""
     chain, forward, log_z = work.chain, work.forward, 0.0
@@ -146,7 +146,7 @@ def _departing(work: HistoryLattice, edges: EdgeScores, weights: Array, first: i
             )
 
 
-@kernel
+@inlined
 def _backward(
     work: HistoryLattice, edges: EdgeScores, weights: Array, first: int, length: int, ring: int
 ) -> tuple[float, float]:
@@ -187,15 +187,21 @@ def _backward(
     return to_score(ring, mass), exposure
 
 
+@inlined
+def _both_ways(work: HistoryLattice, edges: EdgeScores, weights: Array, first: int, length: int, ring: int) -> float:
+    """Log Z, or NaN if it cannot be trusted."""
+    log_z, work.scalars[_RING] = _forward(work, edges, weights, first, length, ring), ring
+    log_mass, exposure = _backward(work, edges, weights, first, length, ring)
+    return log_z + log_mass if is_trusted(ring, exposure, work.forward) else math.nan
+
+
 @kernel
 def history_marginals(work: HistoryLattice, edges: EdgeScores, weights: Array, first: int, length: int) -> float:
     """Fill the chain's `marginals` and return log Z."""
-    for ring in range(REAL, LOG + 1 if length else REAL):
-        log_z, work.scalars[_RING] = _forward(work, edges, weights, first, length, ring), ring
-        log_mass, exposure = _backward(work, edges, weights, first, length, ring)
-        if is_trusted(ring, exposure, work.forward):
-            return log_z + log_mass
-    return 0.0
+    if not length:
+        return 0.0
+    log_z = _both_ways(work, edges, weights, first, length, REAL)
+    return _both_ways(work, edges, weights, first, length, LOG) if math.isnan(log_z) else log_z
 
 
 @kernel
@@ -210,7 +216,25 @@ def add_history_counts(
     start: int,
 ) -> None:
     """After `history_marginals`: add the expected counts of transitions, and from `start` those of triples."""
-    chain, ring = work.chain, int(work.scalars[_RING])
+    if work.scalars[_RING] == REAL:
+        _add_counts(work, edges, weights, first, length, scale, target, start, REAL)
+    else:
+        _add_counts(work, edges, weights, first, length, scale, target, start, LOG)
+
+
+@inlined
+def _add_counts(
+    work: HistoryLattice,
+    edges: EdgeScores,
+    weights: Array,
+    first: int,
+    length: int,
+    scale: float,
+    target: Array,
+    start: int,
+    ring: int,
+) -> None:
+    chain = work.chain
     stride, lanes, table = chain.stride, chain.lanes, _triples(work, ring)[0]
     for t in range(1, length):
         _departing(work, edges, weights, first, t, ring)

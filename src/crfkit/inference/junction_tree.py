@@ -45,9 +45,9 @@ from crfkit.inference.semiring import (
 )
 from crfkit.inference.topology import GraphWork, Topology
 from crfkit.runtime.jit import Array, inlined, kernel
-from crfkit.runtime.simd import load, splat, store
+from crfkit.runtime.simd import lanes_of, load, splat, store
 
-_LANES = (0,)
+_LANES = lanes_of(BLOCK)
 
 
 @inlined

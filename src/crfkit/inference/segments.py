@@ -128,7 +128,7 @@ def _if_reachable(work: SegmentLattice, ring: int, d: int, k: int, vector: Any) 
     )
 
 
-@kernel
+@inlined
 def _forward(work: SegmentLattice, edges: EdgeScores, weights: Array, first: int, length: int, ring: int) -> float:
     """The log of the rows' scales. Each one's inverse is left in the chain's `scales`."""
     chain, opens, log_z = work.chain, work.opens, 0.0
@@ -167,7 +167,7 @@ def _forward(work: SegmentLattice, edges: EdgeScores, weights: Array, first: int
     return log_z
 
 
-@kernel
+@inlined
 def _backward(
     work: SegmentLattice, edges: EdgeScores, weights: Array, first: int, length: int, ring: int
 ) -> tuple[float, float]:
@@ -219,6 +219,14 @@ def _backward(
     return to_score(ring, mass), total(exposure)
 
 
+@inlined
+def _both_ways(work: SegmentLattice, edges: EdgeScores, weights: Array, first: int, length: int, ring: int) -> float:
+    """Log Z, or NaN if it cannot be trusted."""
+    log_z, work.ring[0] = _forward(work, edges, weights, first, length, ring), ring
+    log_mass, exposure = _backward(work, edges, weights, first, length, ring)
+    return log_z + log_mass if is_trusted(ring, exposure, work.opens) else math.nan
+
+
 @kernel
 def segment_marginals(
     work: SegmentLattice, edges: EdgeScores, weights: Array, first: int, length: int, n_segments: int
@@ -238,12 +246,10 @@ def segment_marginals(
         (work.segments, n_segments),
     ):
         lift += max(0.0, peak(scores, 0, count * stride, lanes)) if count else 0.0
-    for ring in range(REAL if lift < (39 if work.opens.itemsize == 4 else 300) else LOG, LOG + 1):
-        log_z, work.ring[0] = _forward(work, edges, weights, first, length, ring), ring
-        log_mass, exposure = _backward(work, edges, weights, first, length, ring)
-        if is_trusted(ring, exposure, work.opens):
-            return log_z + log_mass
-    return -math.inf
+    log_z = math.nan
+    if lift < (39 if work.opens.itemsize == 4 else 300):
+        log_z = _both_ways(work, edges, weights, first, length, REAL)
+    return _both_ways(work, edges, weights, first, length, LOG) if math.isnan(log_z) else log_z
 
 
 @inlined

@@ -3,7 +3,8 @@
 An algorithm that is written with these gives marginals quickly, marginals for any scores, and the best labelling.
 The REAL pass adds `floor_of` to all that it stores, which exceeds anything lost to underflow. Its values are then
 upper bounds, and the floor's share of the whole is the floor times the sum of their derivatives, the exposure.
-Where that is not negligible, the LOG pass takes over.
+Where that is not negligible, the LOG pass takes over. An inlined kernel that is given its ring as a constant
+is compiled for that ring alone.
 """
 
 import math

@@ -13,7 +13,7 @@ from crfkit.runtime.jit import Array
 
 Vector = Any
 
-# A tuple of length k stands for 8k lanes: a tuple's length is known at compile time.
+# A tuple of length k stands for 2, 4, 8, 16, 24, ... lanes: a tuple's length is known at compile time.
 Lanes = tuple[int, ...]
 
 
@@ -25,16 +25,20 @@ def stride_for(n_labels: int) -> int:
 def lanes_for(stride: int, dtype: Any) -> Lanes:
     """The widest vector of at most 256 bytes that divides a row."""
     return lanes_of(
-        max(size for size in (8, 16, 24, 32, 48, 64) if stride % size == 0 and size * np.dtype(dtype).itemsize <= 256)
+        max(
+            size
+            for size in (2, 4, 8, 16, 24, 32, 48, 64)
+            if stride % size == 0 and size * np.dtype(dtype).itemsize <= 256
+        )
     )
 
 
 def lanes_of(count: int) -> Lanes:
-    return (0,) * (count // 8)
+    return (0,) * (count // 8 + 2 if count >= 8 else count // 2)
 
 
 def width(lanes: Lanes) -> int:
-    return 8 * len(lanes)
+    return 8 * len(lanes) - 16 if len(lanes) > 2 else 2 * len(lanes)
 
 
 def load(array: Array, index: int, lanes: Lanes) -> Vector:

@@ -11,10 +11,10 @@ import numpy as np
 
 from crfkit.runtime.jit import Array, kernel
 from crfkit.runtime.memory import aligned_zeros
-from crfkit.runtime.simd import load, prefetch, splat, store, total
+from crfkit.runtime.simd import lanes_of, load, prefetch, splat, store, total
 
 BLOCK = 1024
-LANES, WIDTH = (0,) * 4, 32
+LANES, WIDTH = lanes_of(32), 32
 _AHEAD = 4 * BLOCK
 
 
