@@ -9,6 +9,7 @@ import numpy as np
 
 from crfkit.errors import DataError, DataTypeError
 from crfkit.features.arrays import column_names, encode_arrays
+from crfkit.features.chunks import length_of
 from crfkit.features.default import default_template
 from crfkit.features.expansion import Expander
 from crfkit.features.items import encode_items
@@ -91,10 +92,12 @@ class Encoder:
         if self.tuples_are_names and all(type(sequence) is list for sequence in chunk.sequences):
             return encode_items(chunk, tuples_are_names=True)
         has_template = self.template is not None and not self.template_is_builtin
+        checked = None
         for sequence, number in zip(chunk.sequences, chunk.numbers, strict=True):
-            if (sequence if type(sequence) is list else sequence.shape[0]) and (
-                form := _form_of(sequence, has_template)
-            ) != self.form:
+            if type(sequence) is list and (not sequence or type(sequence[0]) is checked):
+                continue
+            checked = type(sequence[0]) if type(sequence) is list else None
+            if length_of(sequence) and (form := _form_of(sequence, has_template)) != self.form:
                 raise DataTypeError(
                     f"sequence {number} holds {_DESCRIPTIONS[form]}, but the model is trained on "
                     f"{_DESCRIPTIONS[self.form]}. If that is what you passed, a level of nesting is missing"

@@ -20,7 +20,7 @@ from crfkit.features.rules import View
 from crfkit.features.shard import Chunk, Shard
 from crfkit.features.template import Template
 from crfkit.features.vocabulary import Vocabulary
-from crfkit.runtime.jit import Array, kernel
+from crfkit.runtime.jit import Array, inlined, kernel
 from crfkit.runtime.memory import offsets_of
 from crfkit.runtime.names import SLACK, Names
 from crfkit.runtime.rawbytes import copy_bytes, mix
@@ -75,9 +75,9 @@ class Expander:
             chunk, _checked_tokens(chunk, range(n_columns, sys.maxsize if or_more else n_columns + 1))
         )
         n_tokens, n_rules = tokens.places.shape[1], len(self._template.rules)
-        attributes, firsts = np.empty(n_tokens * n_rules, np.int32), np.empty(n_tokens * n_rules, np.int32)
+        attributes, firsts = np.empty((2, n_tokens * n_rules), np.int32)
         name_offsets, rule_ends = np.empty(n_tokens * n_rules + 1, np.int64), np.empty(n_rules, np.int64)
-        keys, table = np.empty(n_tokens, np.int64), np.empty(8 << n_tokens.bit_length(), np.int64)
+        keys, table = np.empty(2 * n_tokens, np.int64), np.empty(4 << n_tokens.bit_length(), np.int32)
         size = _combine(self._program, tokens, keys, table, attributes, firsts, rule_ends, name_offsets)
         names = Names(np.empty(name_offsets[size] + SLACK, np.uint8), name_offsets[: size + 1])
         _spell(self._program, tokens, firsts, rule_ends, names.text)
@@ -150,32 +150,32 @@ def _checked_tokens(chunk: Chunk, widths: range) -> list[Any]:
     return rows
 
 
-@kernel
+@inlined
 def _string_at(program: _Program, tokens: _Tokens, macro: int, token: int) -> int:
-    view = program.views[macro]
-    cell = tokens.cells[tokens.columns[view], tokens.places[program.anchors[macro], token] + program.offsets[macro]]
-    return tokens.words[tokens.starts[view] + cell]
+    # Unsigned indexes skip the test for negative ones.
+    at, view = np.uint64, np.uint64(program.views[np.uint64(macro)])
+    place = tokens.places[at(program.anchors[at(macro)]), at(token)] + program.offsets[at(macro)]
+    return tokens.words[at(tokens.starts[view] + tokens.cells[at(tokens.columns[view]), at(place)])]
 
 
 @kernel
 def _rank(keys: Array, bound: int, table: Array, firsts: Array, base: int) -> int:
     """Replace keys below `bound` by their order of first appearance, note each first token in firsts[base:],
-    and return their number. The table holds keys beside ranks; small keys are their own hash."""
-    mask, size = len(table) // 2 - 1, 0
+    and return their number. Small keys are their own hash."""
+    n_tokens, mask, size = len(keys) // 2, len(table) - 1, 0
     direct = bound <= mask
     for slot in range(bound if direct else mask + 1):
-        table[2 * slot] = -1
-    for token in range(len(keys)):
-        key = keys[token]
-        slot = key if direct else mix(key, 0) >> 20 & mask
-        while table[2 * slot] != key:
-            if table[2 * slot] < 0:
-                table[2 * slot], table[2 * slot + 1] = key, size
-                firsts[base + size] = token
-                size += 1
-            else:
-                slot = (slot + 1) & mask
-        keys[token] = table[2 * slot + 1]
+        table[slot] = -1
+    for token in range(n_tokens):
+        # The second half of `keys` has the key of each rank.
+        key = keys[n_tokens + size] = keys[token]
+        slot = np.uint64(key if direct else mix(key, 0) >> 20 & mask)
+        while table[slot] >= 0 and keys[np.uint64(n_tokens + table[slot])] != key:
+            slot = np.uint64(np.int64(slot) + 1 & mask)
+        is_new = table[slot] < 0
+        table[slot] = keys[token] = size if is_new else table[slot]
+        firsts[np.uint64(base + size)] = token
+        size += is_new
     return size
 
 
@@ -198,32 +198,36 @@ def _combine(
         first, last = program.rule_offsets[rule], program.rule_offsets[rule + 1]
         # A key is its ids as digits, so different combinations never share one.
         bound = 1
-        for token in range(len(keys)):
+        for token in range(len(keys) // 2):
             keys[token] = 0
         for macro in range(first, last):
             if bound > (1 << 62) // radix:
                 bound = _rank(keys, bound, table, firsts, size)
-            for token in range(len(keys)):
+            for token in range(len(keys) // 2):
                 keys[token] = keys[token] * radix + _string_at(program, tokens, macro, token)
             bound *= radix
         found = _rank(keys, bound, table, firsts, size)
-        for token in range(len(keys)):
-            attributes[token * n_rules + rule] = size + keys[token]
+        for token in range(len(keys) // 2):
+            attributes[np.uint64(token * n_rules + rule)] = size + keys[token]
         for name in range(size, size + found):
             length = texts[last + rule + 1] - texts[first + rule]
             for macro in range(first, last):
                 string = _string_at(program, tokens, macro, firsts[name])
-                length += strings[string + 1] - strings[string]
+                length += strings[np.uint64(string + 1)] - strings[np.uint64(string)]
             name_offsets[name + 1] = name_offsets[name] + length
         size += found
         rule_ends[rule] = size
     return size
 
 
-@kernel
+@inlined
 def _append(text: Array, end: int, pieces: Names, piece: int) -> int:
-    length = pieces.offsets[piece + 1] - pieces.offsets[piece]
-    copy_bytes(text, end, pieces.text, pieces.offsets[piece], length)
+    start = pieces.offsets[np.uint64(piece)]
+    length = pieces.offsets[np.uint64(piece + 1)] - start
+    if length <= SLACK:  # A copy of a fixed size is one instruction.
+        copy_bytes(text, end, pieces.text, start, SLACK)
+    else:
+        copy_bytes(text, end, pieces.text, start, length)
     return end + length
 
 

@@ -191,6 +191,9 @@ def propagate(graph: Topology, work: GraphWork, example: int, ring: int, options
     while not is_settled and sweeps < options.max_sweeps:
         is_settled, damping = is_gated or is_forest, options.damping if sweeps >= _UNDAMPED_SWEEPS else 0.0
         at = base
+        while in_odds and not is_gated and at < n_links:
+            send_odds(graph, work, graph.schedule[np.uint64(at)], damping, False)
+            at += 1
         while at < base + n_links:
             # Messages of one level go through each stage together, so that the processor can overlap them.
             n_due, level = 0, graph.levels[at]

@@ -127,7 +127,9 @@ class FactorGraph:
             log_z, (iterations, converged) = constant + bethe_marginals(graph, work, 0), work.status.tolist()
         _require_possible(log_z != -np.inf, evidence)
         rows = _cleaned(found[work.first_row :]).reshape(tables.rows.shape)
-        variables = [row[:size] for row, size in zip(rows, self.cardinalities.tolist(), strict=True)]
+        variables = list(rows[:, : self.cardinalities.max()])
+        for variable in np.flatnonzero(self.cardinalities < self.cardinalities.max()).tolist():
+            variables[variable] = variables[variable][: self.cardinalities[variable]]
         tables_part = found[: work.first_row].copy() if plan else found
 
         def of_factors() -> list[Array]:

@@ -91,7 +91,7 @@ def bind_tokens(batch: Batch, placement: Placement, stride: int, lanes: Lanes, d
 def _count_entries(placement: Placement, attributes: Array) -> tuple[int, int]:
     n_rows = n_cells = 0
     for attribute in attributes:
-        count = int(placement.places[attribute + 1, 1])
+        count = int(placement.places[np.uint64(attribute + 1), 1])
         n_rows += count == _ROW
         n_cells += max(count, 0)
     return n_rows, n_cells
