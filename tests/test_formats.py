@@ -205,3 +205,15 @@ def test_a_model_remembers_its_json_key_and_its_table_s_headings(crfkit):
 def test_public_corpora_have_their_published_sizes(data, name, sequences, tokens, labels):
     y = read_corpus(data / name).y
     assert (len(y), sum(map(len, y)), len({label for row in y for label in row})) == (sequences, tokens, labels)
+
+
+def test_a_table_reads_the_same_with_its_columns_reversed(read):
+    rows = [("sentence_id", "word", "pos", "tag"), ("1", "Ada", "N", "B-PER"), ("1", "met", "V", "O")]
+    corpora = [read("".join(",".join(row[::step]) + "\n" for row in rows)) for step in (1, -1)]
+    assert [corpus.X for corpus in corpora] == [[[("Ada", "N"), ("met", "V")]]] * 2
+
+
+def test_one_untagged_word_does_not_change_how_the_other_fields_are_read(read):
+    with pytest.warns(UserWarning, match="sequence 11: 'oops' is outside any tag"):
+        corpus = read("<who> A. Cau </who> <year> 1992 </year>\n" * 10 + "<who> B. </who> oops\n")
+    assert corpus.y == [["who", "who", "year"]] * 10 + [["who", "O"]]

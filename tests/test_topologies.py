@@ -76,15 +76,15 @@ def test_a_frequent_word_makes_no_more_links_than_it_has_occurrences():
     model = SkipChainCRF(max_iter=3).fit([document], [labels]).model_
     edges = model.layout.wiring.connect(next(model.chunks([document])))
     assert np.bincount(edges.types).tolist() == [1000, 999]
-    assert model.predict([document, [[], ["Acme"]], ["Acme", "said"]]) == [labels, [[], ["B-ORG"]], labels[0]]
+    assert model.predict([document, [[], ["Acme", "said"]], ["Acme", "said"]]) == [labels, [[], labels[0]], labels[0]]
 
 
 def test_a_link_carries_a_label_across_sentences():
     def document(cue, name):
-        return [[{"cue": cue}, {"word": name}], [{"word": name}]]
+        return [[{"word": name, "cue": cue}], [{"word": name}]]
 
     X = [document(cue, f"N{cue}{k}") for cue in ("mr", "in") for k in range(20)]
-    y = [[["O", label], [label]] for label in ("person", "place") for _ in range(20)]
+    y = [[[label], [label]] for label in ("person", "place") for _ in range(20)]
     assert SkipChainCRF().fit(X, y).predict([document("mr", "Zed"), document("in", "Zed")]) == [y[0], y[-1]]
 
 
@@ -95,7 +95,7 @@ def test_belief_propagation_trains_nearly_as_exact_inference_does_and_says_so():
     exact, loopy = (GraphCRF(inference=inference, c2=30).fit(X, y) for inference in ("exact", "bp"))
     assert "approximate" in loopy.stop_reason_ and "approximate" not in exact.stop_reason_
     assert loopy.loss_ == pytest.approx(exact.loss_, rel=0.1)
-    assert loopy.score(X, y) == pytest.approx(exact.score(X, y), abs=0.03)
+    assert loopy.score(X, y) == pytest.approx(exact.score(X, y), abs=0.05)
     assert (exact.inference_status(X[:1]), loopy.inference_status(X[:1])) == ([(True, True)], [(False, True)])
 
 

@@ -8,6 +8,7 @@ from crfkit.runtime.names import Names
 
 def read_crfpp_model(content: bytes, encoding: str) -> ForeignModel:
     newline = b"\r\n" if content[: content.find(b"\n")].endswith(b"\r") else b"\n"
+    require(not content.partition(newline)[0].endswith(b" "), "its lines have gained blanks at their ends")
     sections = content.split(newline * 2, 4)
     require(len(sections) == 5, "it does not have the five sections of a CRF++ text model")
     header, labels, template, attributes = (

@@ -10,6 +10,7 @@ from crfkit.formats.examples import Example, Reading
 # Runs of text, each with its tag or None.
 Pieces = list[tuple[str, str | None]]
 
+_MAX_STRAY_SHARE = 0.05
 _TAG = re.compile(r"<(/?)([^\W\d][\w.:-]*)(?:\s[^<>]*)?>")
 _ENTITY = re.compile(r"&(?:#\d{1,7}|#x[0-9a-fA-F]{1,6}|\w{1,32});")
 _RECORD_MARK = re.compile(r"<NEWREFERENCE>[^<]*")
@@ -68,13 +69,16 @@ def _sequences(text: str, reading: Reading) -> list[Pieces]:
 
 
 def read_inline_xml(lines: Iterator[str], reading: Reading) -> Iterator[Example]:
-    """Where all text is tagged, the tags' names are the labels. Otherwise they mark spans, in IOB2."""
+    """Where nearly all text is tagged, the tags' names are the labels. Otherwise they mark spans, in IOB2."""
     sequences = _sequences("".join(lines), reading)
-    has_outside = any(text.strip() for pieces in sequences for text, tag in pieces if tag is None)
-    for pieces in sequences:
+    sizes = [(len(text.split()), tag) for pieces in sequences for text, tag in pieces]
+    has_outside = sum(size for size, tag in sizes if tag is None) > _MAX_STRAY_SHARE * sum(size for size, _ in sizes)
+    for number, pieces in enumerate(filter(lambda pieces: any(text.strip() for text, _ in pieces), sequences), 1):
         tokens, labels = [], []
         for text, tag in pieces:
             words = reading.tokenize(text, "words" if has_outside else "whitespace").tokens
+            if words and tag is None and not has_outside:
+                reading.report(f"sequence {number}", f"{text.strip()!r:.40} is outside any tag, and gets the label O")
             tokens += words
             labels += [f"{'BI'[k > 0]}-{tag}" if tag and has_outside else tag or "O" for k in range(len(words))]
         if tokens:

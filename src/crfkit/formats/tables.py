@@ -80,10 +80,11 @@ def _select(header: Header, keys: list[int], reading: Reading) -> Selection:
     if chosen := options.columns or remembered[:-1]:
         inputs = [_index(column, header, reading) for column in chosen]
     else:
-        # The words, and what lies between them and the label: columns before are numbers, those after may leak.
+        # The words, and what lies between them and the label: columns beyond may be numbers, or may leak.
         free = [index for index in free if index not in (label, *more)]
         word = next((index for index in (_find(names, _WORD_NAMES), *free) if index in free), len(names))
-        inputs = [index for index in free if index == word or word < index < (len(names) if label is None else label)]
+        low, high = sorted((word, len(names) if label is None else label))
+        inputs = [word] * (word in free) + [index for index in free if low < index < high]
         inputs = inputs[: len(like.inputs) if like else None]
     if not inputs or {label, *more} & set(inputs):
         raise reading.error(header.line + 1, "the input columns must not be empty or include the label column")
