@@ -191,3 +191,15 @@ def test_commands_import_only_what_they_need(python, model):
 
     assert not imported("--help") & {"numba", "sklearn", "numpy"}
     assert "sklearn" not in imported("tag", model) | imported("train", "-", "-o", "m")
+
+
+def test_tag_lists_the_n_best(crfkit, tmp_path):
+    (tmp_path / "data").write_text(column_text(*entities()), "utf-8")
+    crfkit("train", "data", "-o", "model")
+    blocks = crfkit("tag", "model", "-n", 2, stdin="Ada N\nmet X\n").stdout.split("\n\n")
+    ranked = json.loads(crfkit("tag", "model", "-n", 2, "--jsonl", stdin="Ada N\nmet X\n").stdout)["n_best"]
+    assert ranked[0]["labels"] == ["B-PER", "O"] != ranked[1]["labels"]
+    assert blocks[:2] == [
+        "# {} {probability:.6f}\nAda N {labels[0]}\nmet X {labels[1]}".format(rank, **each)
+        for rank, each in enumerate(ranked)
+    ]

@@ -180,8 +180,6 @@ def test_span_probabilities_equal_enumeration(name):
     model, X = CASES[name].random_model(0.5), CASES[name].data(seed=1)[0][:6]
 
     def spans_of(labels):
-        if model.kind == "semi-markov":
-            return [segment for segment in segments_of(model, labels) if segment[2] != "O"]
         tags = model.tag_sets[0]
         found = tags.spans(np.array([model.labels.index(label) for label in labels]), np.array([0, len(labels)]))
         return [(start, end, tags.type_names[kind]) for start, end, kind in zip(*found, strict=True)]
@@ -193,9 +191,29 @@ def test_span_probabilities_equal_enumeration(name):
         assert [span[:3] for span in spans] == spans_of(truth.best)
         assert [span.probability for span in spans] == pytest.approx([totals[span[:3]] for span in spans])
         if model.kind == "semi-markov":
+            totals = Counter()
+            for labels, probability in zip(truth.labellings, truth.probabilities, strict=True):
+                totals.update(
+                    {each: probability for each in segments_of(model, labels) if each[2] != "O" and probability}
+                )
             assert {span[:3]: span.probability for span in model.predict_segments([example], 0)[0]} == pytest.approx(
                 totals
             )
+
+
+@pytest.mark.parametrize("name", ["chain", "chain-edges", "chain-iob2", "chain-2-labels", "chain-67-labels"])
+@pytest.mark.parametrize("scale", [0, 1, 300])
+def test_n_best_equals_enumeration(name, scale):
+    model, X = CASES[name].random_model(scale), [[], *CASES[name].data(seed=1)[0][:5]]
+    with interpreted() if (name, scale) == ("chain-edges", 1) else nullcontext():
+        found = model.predict_nbest(X, 40)
+    for items, ranked, best in zip(X, found, model.predict(X), strict=True):
+        truth = Enumeration(model, items)
+        expected = np.sort(truth.scores[truth.scores > -np.inf])[::-1][:40]
+        assert ranked[0][0] == best
+        assert len({tuple(labels) for labels, _ in ranked}) == len(expected)
+        assert [truth.scores[truth.labellings.index(labels)] for labels, _ in ranked] == pytest.approx(expected)
+        assert [p for _, p in ranked] == pytest.approx(np.exp(expected - truth.log_z))
 
 
 @small_cases

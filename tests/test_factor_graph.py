@@ -150,7 +150,7 @@ def test_too_large_a_graph_is_refused_or_approximated():
 def test_impossible_evidence_is_an_error(pairs):
     graph = FactorGraph([2, 2, 2])
     graph.add_factors(pairs, np.eye(2))
-    for query in (graph.marginals, graph.most_probable):
+    for query in (graph.marginals, graph.most_probable, lambda evidence: graph.sample(2, evidence)):
         with pytest.raises(DataError, match="impossible"):
             query({0: 0, 2: 1})
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from samples import column_text, entities, noisy_dicts, same_hint
+from scipy import sparse
 from sklearn.base import clone
 
 from crfkit import (
@@ -19,6 +20,7 @@ from crfkit import (
     SkipChainCRF,
     Tree,
     TreeCRF,
+    evaluate,
     export_crfsuite,
     load,
 )
@@ -244,3 +246,36 @@ def test_a_damaged_header_is_refused_or_harmless(kind, tmp_path):
             except (ModelFileError, DataError):
                 n_refused += 1
     assert n_refused > 20
+
+
+def test_a_long_run_is_one_span():
+    crf = SemiMarkovCRF().fit([list("aab"), list("abb")], [list("xxy"), list("xyy")])
+    assert [span[:3] for span in crf.predict_spans([list("aaaaab")])[0]] == [(0, 5, "x"), (5, 6, "y")]
+
+
+def test_a_listed_phrase_matches_with_its_punctuation_split_off():
+    crf = SemiMarkovCRF(word_lists={"c": ["St. Louis"]}).fit([["to", "St", ".", "Louis"]], [[(1, 4, "c")]])
+    assert crf.model_.weights_of("segment_features")["segment in:c", "c"] > 0
+
+
+@pytest.mark.parametrize(
+    ("estimator", "plain", "other"),
+    [
+        (GraphCRF(), Graph(ABC, [(0, 1), (1, 2)], np.array([[1.0], [2.0]])), Graph(ABC, [(0, 1), (1, 2)], [[1], [2]])),
+        (GraphCRF(), Graph(ABC, [(0, 1), (1, 2)], np.array([[1.0], [2.0]])), Graph(ABC, [(0, 1), (1, 2)], [1, 2])),
+        (GraphCRF(), Graph.multilabel([2.0], 3), Graph.multilabel({"a": 2.0}, 3)),
+        (TreeCRF(), Tree(ABC, [-1, 0, 0], None, ABC), Tree(ABC, [-1, 0, 0], None, [None, "b", "c"])),
+        (SkipChainCRF(link_key=lambda row: row.sum()), np.eye(3), sparse.csr_matrix(np.eye(3))),
+    ],
+)
+def test_other_forms_of_the_same_example_give_the_same_model(estimator, plain, other):
+    assert estimator.fit([plain], [ABC]).loss_ == pytest.approx(estimator.fit([other], [ABC]).loss_)
+
+
+def test_sentences_may_be_arrays_of_strings():
+    assert SkipChainCRF().fit([[np.array(ABC)]], [[ABC]]).predict([[iter(ABC)]]) == [[ABC]]
+
+
+def test_evaluate_refuses_what_is_not_a_label_for_each_token():
+    with pytest.raises(DataError, match="the model's own evaluate"):
+        evaluate([[(0, 1, "a")]], [[(0, 1, "a")]])

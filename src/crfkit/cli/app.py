@@ -144,6 +144,9 @@ def tag(
     jsonl: Annotated[
         bool, typer.Option("--jsonl", "--json", help="Write JSON Lines, with spans and confidence.")
     ] = False,
+    n_best: Annotated[
+        int | None, typer.Option("--n-best", "-n", min=1, help="Write this many labellings of each sequence.")
+    ] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Write into the label column, as CoNLL-U needs.")] = False,
     id_column: IdColumn = None,
     file_format: Format = "auto",
@@ -155,7 +158,7 @@ def tag(
     from crfkit.formats.examples import ReadOptions
 
     options = ReadOptions("text" if text else file_format, encoding, id_column=id_column, labelled=None)
-    run_tagging(crfkit.load(model, n_jobs=n_jobs, encoding=encoding), file, options, replace, jsonl)
+    run_tagging(crfkit.load(model, n_jobs=n_jobs, encoding=encoding), file, options, replace, jsonl, n_best)
 
 
 @app.command("eval")

@@ -7,13 +7,14 @@ from threading import Thread
 from typing import Any
 
 from crfkit.cli.model_input import by_sequence, check_format, giving_tags, suited_to
-from crfkit.cli.tagged_output import as_columns, as_json
+from crfkit.cli.tagged_output import as_columns, as_json, as_ranked_columns
 from crfkit.display.escaping import printable
 from crfkit.errors import DataError
 from crfkit.formats.examples import Example, Reading, ReadOptions
 from crfkit.formats.graphs import as_graph, as_tree
 from crfkit.formats.reading import open_examples
 from crfkit.models.base import Model
+from crfkit.models.chain import model_of
 
 _GROUP_TOKENS = 50_000
 
@@ -75,7 +76,7 @@ def _label_columns(reading: Reading) -> tuple[int, ...]:
     return selection.labels if selection else ()
 
 
-def run_tagging(model: Model, path: str, options: ReadOptions, replace: bool, jsonl: bool) -> None:
+def run_tagging(model: Model, path: str, options: ReadOptions, replace: bool, jsonl: bool, n_best: int | None) -> None:
     model, kind = giving_tags(model), model.kind
     with open_examples(path, suited_to(model, options)) as (examples, reading):
         for group in (_documents if kind == "skip-chain" else _groups_as_they_arrive if reading.is_live else _groups)(
@@ -84,11 +85,16 @@ def run_tagging(model: Model, path: str, options: ReadOptions, replace: bool, js
             if any(example.tokens for example in group):
                 check_format(model, reading.format, reading.name)
             X = _inputs(kind, group)
-            labels = by_sequence(kind, model.predict(X))
+            into = _label_columns(reading) if replace and not jsonl else ()
+            ranked: list[Any] = model_of(model).predict_nbest(X, n_best) if n_best else [None] * len(group)
             if jsonl:
-                text = "".join(map(as_json, group, labels, by_sequence(kind, model.predict_spans(X))))
+                answers = (by_sequence(kind, query(X)) for query in (model.predict, model.predict_spans))
+                text = "".join(map(as_json, group, *answers, ranked))
+            elif n_best:
+                text = "".join([as_ranked_columns(*pair, into) for pair in zip(group, ranked, strict=True)])
             else:
-                into = _label_columns(reading) if replace else ()
-                text = "".join([as_columns(*pair, into) for pair in zip(group, labels, strict=True)])
+                text = "".join(
+                    [as_columns(*pair, into) for pair in zip(group, by_sequence(kind, model.predict(X)), strict=True)]
+                )
             sys.stdout.write(printable(text) if sys.stdout.isatty() else text)
             sys.stdout.flush()

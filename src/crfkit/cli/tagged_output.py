@@ -33,12 +33,22 @@ def as_columns(example: Example, labels: list[Any], into: Sequence[int]) -> str:
     return "".join("\t".join(_BREAKS.sub(" ", str(field)) for field in row) + "\n" for row in rows) + "\n"
 
 
-def as_json(example: Example, labels: list[Any], spans: Any) -> str:
+def as_ranked_columns(example: Example, ranked: list[tuple[list[Any], float]], into: Sequence[int]) -> str:
+    """As crf_test writes them: each labelling under a line with its rank and probability."""
+    if not example.tokens:
+        return as_columns(example, [], into)
+    blocks = ((p, as_columns(example, labels, into).rstrip("\n")) for labels, p in ranked)
+    return "".join(f"# {rank} {p:.6f}\n{block}\n\n" for rank, (p, block) in enumerate(blocks))
+
+
+def as_json(example: Example, labels: list[Any], spans: Any, ranked: list[tuple[list[Any], float]] | None) -> str:
     """Tokens that came without a text are joined by spaces. `spans` is a list, or a tuple of one for each column."""
     if not example.tokens and example.text is None:
         return ""
     words = [field for token in example.tokens for field in _fields(token)[:1]]
     record: dict[str, Any] = {"labels": labels}
+    if ranked:
+        record["n_best"] = [{"labels": each, "probability": p} for each, p in ranked]
     columns = (
         [{"column": k} for k, each in enumerate(spans) for _ in each] if isinstance(spans, tuple) else [{}] * len(spans)
     )

@@ -6,6 +6,7 @@ from typing import Any
 
 from crfkit.estimators.base import BaseCRF
 from crfkit.features.segments import SegmentFunction
+from crfkit.models.chain import model_of
 from crfkit.models.chain_drafts import draft_chain
 from crfkit.models.fitting import Draft, Job
 from crfkit.models.semi_markov_drafts import draft_semi_markov
@@ -73,6 +74,10 @@ class ChainCRF(BaseCRF):
 
     def _draft(self, job: Job, X: Any, y: Any, sample_weight: Any) -> Draft:
         return draft_chain(job, X, y, sample_weight, self.order)
+
+    def predict_nbest(self, X: Any, n: int = 5) -> list[list[tuple[list[Any], float]]]:
+        """For each sequence, its n most probable labellings with their probabilities. For the first order only."""
+        return model_of(self._fitted).predict_nbest(X, n)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

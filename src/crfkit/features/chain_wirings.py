@@ -1,9 +1,10 @@
 """Graphs that are made from sequences: skip chains and factorial chains."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from itertools import combinations
+from numbers import Number
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,6 +16,8 @@ from crfkit.features.shard import Chunk
 from crfkit.features.wiring import Edges, Example, Wiring, chain_tokens, example_offsets, loans
 from crfkit.features.words import words_of
 from crfkit.runtime.jit import Array
+
+_TOKENS = (str, tuple, Mapping, Set, Number, type(None))
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class SkipWiring(Wiring):
         if is_array(given):
             return super().read(given, number)
         parts = as_list(given, number, "X")
-        is_nested = not parts or (len(parts[0].shape) == 2 if is_array(parts[0]) else type(parts[0]) is list)
+        is_nested = not parts or (len(parts[0].shape) == 2 if is_array(parts[0]) else not isinstance(parts[0], _TOKENS))
         if is_nested and parts and self.lists_are_tokens and type(parts[0]) is list:
             is_nested = any(not isinstance(part[0], str) for part in parts if len(part))
         sequences = [as_sequence(part, number) for part in parts] if is_nested else [parts]
@@ -54,7 +57,14 @@ class SkipWiring(Wiring):
 
     def _keys(self, sequence: Any, number: int) -> list[Any]:
         if self.function:
-            return list(map(self.function, sequence if type(sequence) is list else np.asarray(sequence)))
+            rows = (
+                sequence.tocsr()
+                if hasattr(sequence, "tocsr")
+                else sequence
+                if type(sequence) is list
+                else np.asarray(sequence)
+            )
+            return [tuple(key) if isinstance(key, list) else key for key in map(self.function, rows)]
         if (words := words_of(sequence, self.word_key)) is None:
             raise DataError(
                 f"document {number} has no words to link: give raw tokens, dicts with the key {self.word_key!r} "

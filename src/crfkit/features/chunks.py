@@ -32,6 +32,8 @@ def as_list(sequence: Any, number: int, name: str) -> list[Any]:
             f"sequence {number} of {name} is {sequence!r:.40} ({type(sequence).__name__}), not a list. "
             f"A level of nesting may be missing: {name} is a list of sequences, each with one entry per token"
         )
+    if hasattr(sequence, "columns"):
+        sequence = np.asarray(sequence)
     if isinstance(sequence, np.ndarray):
         return list(map(tuple, sequence.tolist())) if sequence.ndim == 2 else sequence.tolist()
     return list(sequence)

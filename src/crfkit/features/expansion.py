@@ -164,12 +164,12 @@ def _rank(keys: Array, bound: int, table: Array, firsts: Array, base: int) -> in
     and return their number. Small keys are their own hash."""
     n_tokens, mask, size = len(keys) // 2, len(table) - 1, 0
     direct = bound <= mask
-    for slot in range(bound if direct else mask + 1):
-        table[slot] = -1
+    for k in range(bound if direct else mask + 1):
+        table[k] = -1
     for token in range(n_tokens):
         # The second half of `keys` has the key of each rank.
         key = keys[n_tokens + size] = keys[token]
-        slot = np.uint64(key if direct else mix(key, 0) >> 20 & mask)
+        slot: Any = np.uint64(key if direct else mix(key, 0) >> 20 & mask)
         while table[slot] >= 0 and keys[np.uint64(n_tokens + table[slot])] != key:
             slot = np.uint64(np.int64(slot) + 1 & mask)
         is_new = table[slot] < 0

@@ -1,12 +1,15 @@
 """Graphs whose edges come with each example: forests, and any graph."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from crfkit.errors import DataError, DataTypeError
+from crfkit.features.arrays import is_array
 from crfkit.features.chunks import as_list, as_sequence, length_of
 from crfkit.features.encoder import Encoder
 from crfkit.features.shard import Chunk, Shard
@@ -32,12 +35,29 @@ def _unpacked(given: Any, number: int, kind: Any) -> Any:
     return kind(as_sequence(given[0], number), *given[1:])
 
 
-def _extras(given: Tree | Graph, number: int, count: int, unit: str) -> tuple[Any, list[Any] | None]:
-    features = None if given.edge_features is None else as_sequence(given.edge_features, number)
+def _as_rows(features: Any, number: int) -> Any:
+    """A number, or a list of them, for each edge is an array."""
+    features = features if is_array(features) else as_list(features, number, "edge_features")
+    if type(features) is list and features:
+        first = features[-1][0] if isinstance(features[-1], list | tuple) and features[-1] else features[-1]
+        with suppress(TypeError, ValueError):
+            features = np.array(features, float) if isinstance(first, Real) else features
+    return (
+        features[:, None] if isinstance(features, np.ndarray) and features.ndim == 1 else as_sequence(features, number)
+    )
+
+
+def _extras(given: Tree | Graph, number: int, count: int, unit: str, kept: Any = None) -> tuple[Any, list[Any] | None]:
+    """`kept` are the numbers of the entries that stand for edges, if not all do."""
+    features = None if given.edge_features is None else _as_rows(given.edge_features, number)
     types = None if given.edge_types is None else as_list(given.edge_types, number, "edge_types")
     for name, values in (("edge_features", features), ("edge_types", types)):
         if values is not None and length_of(values) != count:
             raise DataError(f"example {number} has {count} {unit} but {length_of(values)} entries in {name}")
+    if kept is not None and features is not None:
+        rows = features.tocsr() if hasattr(features, "tocsr") else getattr(features, "iloc", features)
+        features = [rows[k] for k in kept] if type(rows) is list else rows[kept]
+    types = [types[k] for k in kept] if types and kept is not None else types
     if types and not set(map(type, types)) <= {str, int}:
         types = [each.item() if isinstance(each, np.generic) else each for each in types]
         if not set(map(type, types)) <= {str, int}:
@@ -142,19 +162,10 @@ class TreeWiring(GraphWiring):
     def read(self, given: Any, number: int) -> Example:
         tree = _unpacked(given, number, Tree)
         parents = checked_parents(tree.parents, n := length_of(tree.nodes), f"example {number}")
-        children, (features, types) = np.flatnonzero(parents >= 0), _extras(tree, number, n, "nodes")
-        if features is not None:
-            features = (
-                features.iloc
-                if hasattr(features, "iloc")
-                else features.tocsr()
-                if hasattr(features, "tocsr")
-                else features
-            )
-            features = [features[child] for child in children] if type(features) is list else features[children]
+        children = np.flatnonzero(parents >= 0)
         pairs = np.empty((len(children), 2), np.int64)
         pairs[:, 0], pairs[:, 1] = parents[children], children
-        return Example(number, [tree.nodes], pairs, features, types and [types[child] for child in children])
+        return Example(number, [tree.nodes], pairs, *_extras(tree, number, n, "nodes", children))
 
     def _boundaries(self, pairs: Array, chunk: Chunk) -> tuple[Array, Array]:
         leaves, roots = (np.flatnonzero(np.bincount(ends, minlength=chunk.offsets[-1]) == 0) for ends in pairs.T)

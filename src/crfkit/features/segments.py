@@ -13,6 +13,7 @@ from crfkit.features.batch import Batch
 from crfkit.features.items import encode_items, named_values
 from crfkit.features.shard import Chunk
 from crfkit.features.words import words_of
+from crfkit.formats.tokenizer import token_offsets
 from crfkit.runtime.jit import Array
 from crfkit.runtime.memory import offsets_of
 from crfkit.runtime.names import Names
@@ -44,12 +45,15 @@ class SegmentFeatures:
     def of_lists(
         word_key: str, word_lists: Mapping[str, Iterable[str]], function: SegmentFunction | None
     ) -> "SegmentFeatures":
+        if not isinstance(word_lists, Mapping):
+            raise DataTypeError("word_lists must be a dict from names to lists of phrases")
         phrases = defaultdict(list)
         for name, entries in word_lists.items():
             entries = [None] if isinstance(entries, str) else list(entries)  # type: ignore[list-item]
             if not all(isinstance(entry, str) for entry in entries):
                 raise DataTypeError(f"the word list {name!r} must be a list of strings")
-            for phrase in sorted({" ".join(entry.lower().split()) for entry in entries} - {""}):
+            splits = ((entry, token_offsets(entry, way)) for entry in entries for way in ("whitespace", "words"))
+            for phrase in sorted({" ".join(entry[a:b] for a, b in cuts).lower() for entry, cuts in splits} - {""}):
                 phrases[phrase].append(f"segment in:{name}")
         return SegmentFeatures(word_key, dict(phrases), function)
 
@@ -93,7 +97,8 @@ class SegmentFeatures:
                 items[(first + last) * max_length + d] = names
             for last in range(end - first if self.function else 0):
                 for d in range(min(last + 1, max_length)):
-                    if self.function and (given := self.function(sequence, last - d, last + 1)):
+                    given = self.function and self.function(sequence, last - d, last + 1)
+                    if given := {"segment": given} if isinstance(given, np.ndarray) else given:
                         key, place = (
                             (first + last) * max_length + d,
                             f"sequence {number}, segment {last - d}:{last + 1}",

@@ -1,5 +1,6 @@
 """The input of the models whose examples bring their own edges."""
 
+from collections.abc import Mapping, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,9 +51,14 @@ class Graph(NamedTuple):
         """A node for each label, with its own weights for the `features`, and its own type of edge to each other."""
         from scipy import sparse
 
-        row = features.reshape(1, -1) if sparse.issparse(features) else np.reshape(features, (1, -1))
+        if isinstance(features, Mapping | Set) or (
+            isinstance(features, list) and features and isinstance(features[0], str)
+        ):
+            nodes = [{f"label {k}": features} for k in range(n_labels)]
+        else:
+            row = features.reshape(1, -1) if sparse.issparse(features) else np.reshape(features, (1, -1))
+            nodes = sparse.kron(sparse.eye_array(n_labels), sparse.coo_array(row), "csr")
         pairs = np.transpose(np.triu_indices(n_labels, 1))
-        nodes = sparse.kron(sparse.eye_array(n_labels), sparse.coo_array(row), "csr")
         return Graph(nodes, pairs, None, [f"{left}-{right}" for left, right in pairs.tolist()])
 
 
@@ -113,7 +119,7 @@ def as_tree(tokens: list[Any], links: Links | None) -> Tree:
     if not tokens:
         return Tree([], [])
     if not links or not {"parents", "heads"} & links.given.keys():
-        where = links.place if links else "this file"
+        where = links.place if links else "the data"
         raise DataError(f'{where} has no tree: that needs CoNLL-U, or JSON with "parents" or "heads"')
     given, first = links.given, int("parents" not in links.given)
     parents = given["heads" if first else "parents"]
@@ -133,7 +139,7 @@ def as_graph(tokens: list[Any], links: Links | None) -> Graph:
     if not tokens:
         return Graph([], [])
     if not links or "edges" not in links.given:
-        raise DataError(f'{links.place if links else "this file"} has no graph: that needs JSON with "edges"')
+        raise DataError(f'{links.place if links else "the data"} has no graph: that needs JSON with "edges"')
     given = links.given
     return Graph(
         tokens,

@@ -124,6 +124,8 @@ def select(
     )
     for label in set(labels) & set(inputs):
         raise DataError(f"{source}: {selection.name(label)} is the label column, so it cannot also be an input")
+    if len(set(labels)) < len(labels):
+        raise DataError(f"{source}: a label column is named twice")
     if not inputs:
         raise DataError(f"{source}: all of its {dialect.width} columns would be labels, and none an input")
     return selection

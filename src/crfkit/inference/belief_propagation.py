@@ -244,32 +244,41 @@ def bethe_marginals(graph: Topology, work: GraphWork, example: int) -> float:
     """
     stride, lanes, base, log_z = graph.stride, graph.lanes, _first_link(graph, example), 0.0
     clear_table_marginals(graph, work, example)
-    for factor in range(graph.factor_offsets[example], graph.factor_offsets[example + 1]):
-        first, last, table = graph.link_offsets[factor], graph.link_offsets[factor + 1], graph.tables[factor]
-        for link in range(first, last):
-            # In a forest, each cavity was already final when its message was sent.
-            if not graph.is_forest[example] or last > first + 2:
-                _cavity(graph, work, example, link, work.cavities, (link - base) * stride, True)
-            log_z += work.cavity_shifts[np.uint64(link - base)]
-        left, count, mass = (first - base) * stride, graph.cardinalities[graph.link_variables[first]] + 1 & -2, 0.0
-        for k in range(0, stride if last == first + 2 else 0, width(lanes)):
-            reached = row_times(work.cavities, left, work.factors, table + k, count, stride, lanes)
-            mass += float(total(reached * load(work.cavities, left + stride + k, lanes)))
-        if mass < _least_mass(work):
-            log_z += _add_any_marginals(graph, work, example, factor)
-            continue
-        log_z += math.log(mass) + work.shifts[table >> 3]
-        for k in range(0, stride, width(lanes)):
-            right = load(work.cavities, left + stride + k, lanes) * (1 / mass)
-            for i in range(count):
-                at = table + i * stride + k
-                pairs = load(work.factors, at, lanes) * right * work.cavities[np.uint64(left + i)]
-                store(work.marginals, at, load(work.marginals, at, lanes) + pairs)
-    for variable in range(graph.variable_offsets[example], graph.variable_offsets[example + 1]):
+    is_forest, start, log_sums = graph.is_forest[example], graph.variable_offsets[example], work.changes
+    for variable in range(start, graph.variable_offsets[example + 1]):
         row = row_of(graph, work, example, variable)
         copy(work.factors, row, stride, work.marginals, row, lanes)
-        degree = graph.neighbour_offsets[variable + 1] - graph.neighbour_offsets[variable]
-        log_z += (1 - degree) * softmax(work.marginals, row, stride, lanes)
+        log_sums[variable - start] = softmax(work.marginals, row, stride, lanes)
+        log_z += (1 + graph.neighbour_offsets[variable] - graph.neighbour_offsets[variable + 1]) * log_sums[
+            variable - start
+        ]
+    for factor in range(graph.factor_offsets[example], graph.factor_offsets[example + 1]):
+        first, last, table = graph.link_offsets[factor], graph.link_offsets[factor + 1], graph.tables[factor]
+        # In a forest, each cavity was already final when its message was sent.
+        for link in range(first, first + 2 if last == first + 2 and not is_forest else first):
+            _cavity(graph, work, example, link, work.cavities, (link - base) * stride, True)
+        left, count, mass = (first - base) * stride, graph.cardinalities[graph.link_variables[first]] + 1 & -2, 0.0
+        if is_forest and last == first + 2:
+            # Where all messages are final, a factor sums to what the belief of its variable does.
+            log_mass = log_sums[graph.link_variables[last - 1] - start] - work.cavity_shifts[last - 1 - base]
+            mass = exp(log_mass)
+        else:
+            for k in range(0, stride if last == first + 2 else 0, width(lanes)):
+                reached = row_times(work.cavities, left, work.factors, table + k, count, stride, lanes)
+                mass += float(total(reached * load(work.cavities, left + stride + k, lanes)))
+            log_mass = log(mass)
+        if mass < _least_mass(work):
+            log_z += _add_any_marginals(graph, work, example, factor)
+        else:
+            log_z += log_mass + work.shifts[table >> 3]
+            for k in range(0, stride, width(lanes)):
+                right = load(work.cavities, left + stride + k, lanes) * (1 / mass)
+                for i in range(count):
+                    at = table + i * stride + k
+                    pairs = load(work.factors, at, lanes) * right * work.cavities[np.uint64(left + i)]
+                    store(work.marginals, at, load(work.marginals, at, lanes) + pairs)
+        for link in range(first, last):
+            log_z += work.cavity_shifts[np.uint64(link - base)]
     return -math.inf if math.isnan(log_z) else log_z
 
 

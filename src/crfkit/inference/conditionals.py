@@ -61,7 +61,9 @@ def gibbs_sweeps(graph: Topology, work: GraphWork, states: Array, uniforms: Arra
                 if work.scratch[state] > 0 and left >= 0:
                     chosen, left = state, left - work.scratch[state]
             # Among states that are all ruled out it wanders, in search of a way out.
-            states[variable] = chosen if chosen >= 0 else math.floor(left * graph.cardinalities[variable])
+            chosen = chosen if chosen >= 0 else math.floor(left * graph.cardinalities[variable])
+            if work.scores[row_of(graph, work, 0, variable) + chosen] > -math.inf:
+                states[variable] = chosen
             samples[sweep, variable] = states[variable]
         for factor in range(len(graph.tables)):
             work.marginals[cell_of(graph, factor, states)] += 1

@@ -200,6 +200,8 @@ class FactorGraph:
         return None
 
     def _observed(self, evidence: Mapping[int, int]) -> Array:
+        if not isinstance(evidence, Mapping):
+            raise DataError(f"evidence must be a dict from variables to states, not {evidence!r:.40}")
         fixed = np.full(len(self.cardinalities), -1)
         for variable, state in evidence.items():
             if not isinstance(variable, Integral) or not 0 <= int(variable) < len(fixed):

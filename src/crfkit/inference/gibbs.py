@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from crfkit.errors import DataError
 from crfkit.inference.belief_propagation import Propagation, choose_states, propagate
 from crfkit.inference.conditionals import gibbs_sweeps
 from crfkit.inference.semiring import MAX
@@ -36,7 +37,7 @@ def run_chains(graph: Topology, work: GraphWork, n_samples: int, seed: int | Non
     """Each chain first discards a fifth as many sweeps as it keeps, and at least 100."""
     random, n_variables = np.random.default_rng(seed), len(graph.cardinalities)
     n_sweeps, at_once = -(-n_samples // _N_CHAINS), 1 + _DRAWS_AT_ONCE // n_variables
-    means, kept, is_possible = [], [np.zeros((0, n_variables), np.int32)], True
+    means, kept = [], [np.zeros((0, n_variables), np.int32)]
     for _ in range(_N_CHAINS):
         states = _start(graph, work, random)
         for count, is_kept in ((max(100, n_sweeps // 5), False), (n_sweeps, keep)):
@@ -46,8 +47,9 @@ def run_chains(graph: Topology, work: GraphWork, n_samples: int, seed: int | Non
                 uniforms = random.random((min(at_once, count - done), n_variables))
                 gibbs_sweeps(graph, work, states, uniforms, samples := np.empty((len(uniforms), n_variables), np.int32))
                 kept += [samples] * is_kept
-        is_possible &= opening > -np.inf
+        if opening == -np.inf:
+            raise DataError("Gibbs sampling found no possible state; the evidence may be impossible")
         means.append(work.marginals / n_sweeps)
     error = np.std(means, axis=0, ddof=1)[work.first_row :].max() / np.sqrt(_N_CHAINS)
-    converged = bool(is_possible and error <= _MAX_STANDARD_ERROR)
+    converged = bool(error <= _MAX_STANDARD_ERROR)
     return Chains(np.mean(means, axis=0), np.concatenate(kept)[:n_samples], converged)

@@ -70,6 +70,11 @@ def evaluate(y_true: Iterable[Sequence[Any]], y_pred: Iterable[Sequence[Any]], *
     for number, pair in enumerate(zip(reference, predicted, strict=True)):
         if any(isinstance(labels, str) or not hasattr(labels, "__len__") for labels in pair):
             raise DataError(f"sequence {number} is not a list of labels; a level of nesting may be missing")
+        if any(isinstance(next(iter(labels), None), list | tuple) for labels in pair):
+            raise DataError(
+                f"sequence {number} does not have one label for each token. For spans, documents or several "
+                "label columns, use the model's own evaluate(X, y)"
+            )
         if len(pair[0]) != len(pair[1]):
             raise DataError(f"sequence {number} has {len(pair[0])} reference labels but {len(pair[1])} predicted")
     numbers: dict[Any, int] = {}

@@ -3,6 +3,7 @@
 import threading
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from crfkit.features.shard import Chunk
 from crfkit.formats.foreign import require
 from crfkit.labels.schemes import allowed_links
 from crfkit.models.base import Model
+from crfkit.models.n_best import MAX_N_BEST, ranked_labellings
 from crfkit.models.spans import Span, chain_spans
 from crfkit.models.weights import Axis, label_axes, link_axes
 from crfkit.runtime.jit import Array, is_compiled
@@ -68,6 +70,12 @@ class ChainModel(Model):
         if type(X) is list and len(X) == 1 and (short := self.short_calls()) and (ids := short.tag(X[0])):
             return [[self.labels[label] for label in ids]]
         return super().predict(X)
+
+    def predict_nbest(self, X: Any, n: int = 5) -> list[list[tuple[list[Any], float]]]:
+        """For each sequence, its n most probable labellings with their probabilities, or all that are possible."""
+        if isinstance(n, bool) or not isinstance(n, Integral) or not 1 <= n <= MAX_N_BEST:
+            raise ValueError(f"n must be an integer from 1 to {MAX_N_BEST:,}, not {n!r}")
+        return self._ask(lambda chain, _: ranked_labellings(chain, self.padded_weights, self.labels, int(n)), X)
 
     def _spans(self, structure: Any, chunk: Chunk, states: Array) -> list[list[list[Span]]]:
         return [chain_spans(structure, self.padded_weights, states, self.tag_sets[0])]

@@ -8,7 +8,7 @@ import numpy as np
 
 from crfkit.errors import DataError, DataTypeError
 from crfkit.features.chain_wirings import FactorialWiring, SkipWiring
-from crfkit.features.chunks import as_list
+from crfkit.features.chunks import as_list, length_of
 from crfkit.features.dataset import Label, labels_for
 from crfkit.features.given_wirings import GraphWiring, TreeWiring
 from crfkit.features.graph_batch import graph_batch
@@ -52,7 +52,16 @@ def label_columns(wiring: Wiring, chunk: Chunk, y: Sequence[Any]) -> Columns:
             raise DataError(
                 f"document {example.number} has {len(example.sequences)} sentences but {len(parts)} lists of labels"
             )
-        for tokens, labels in zip(example.sequences, parts, strict=True):
+        for sentence, (tokens, labels) in enumerate(zip(example.sequences, parts, strict=True)):
+            if isinstance(labels, np.ndarray) and wiring.kind == "graph":
+                labels = labels.ravel()
+            labels = as_list(labels, example.number, "y")
+            if example.is_nested and len(labels) != length_of(tokens):
+                raise DataError(
+                    f"document {example.number}, sentence {sentence} has {length_of(tokens)} tokens but {len(labels)} labels"
+                )
+            if wiring.kind == "skip-chain" and labels and isinstance(labels[0], list):
+                raise DataTypeError(f"document {example.number} has labels by sentence, so its sentences must be lists")
             rows.append(labels_for(tokens, labels, chunk.numbers[len(rows)]))
     if wiring.n_columns == 1:
         return [rows]

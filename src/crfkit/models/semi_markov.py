@@ -8,12 +8,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from crfkit.features.chunks import as_list, length_of
+from crfkit.features.dataset import labels_for
 from crfkit.features.segments import SegmentFeatures
 from crfkit.features.shard import Chunk
 from crfkit.formats.foreign import require
 from crfkit.inference.lattice import LOCAL
 from crfkit.inference.segments import boundary_marginals
-from crfkit.labels.segmentation import Segmentation, tags_of_spans
+from crfkit.labels.segmentation import Segmentation, is_span_list, tags_of_spans
 from crfkit.models.base import Columns, Model
 from crfkit.models.chain import chain_axes, checked_links
 from crfkit.models.spans import Span, grouped_spans
@@ -141,7 +142,7 @@ class SemiMarkovModel(Model):
         def answer(structure: SemiMarkov, chunk: Chunk) -> list[list[Span]]:
             segments = self._infer(structure, True)[1]
             lasts, depths, types = np.nonzero(segments >= max(min_probability, 1e-100))
-            return self._listed(segments, lasts, depths, types, chunk)
+            return self._listed(lasts - depths, lasts, types, segments[lasts, depths, types], chunk)
 
         return self._ask(answer, X)
 
@@ -154,17 +155,32 @@ class SemiMarkovModel(Model):
             np.empty(shape),
             structure.workspace(0, len(structure.example_offsets)),
         )
-        _infer_segments(structure, work, self.padded_weights, self.span_scheme == "IOB1", roles, segments)
+        _infer_segments(structure, work, self.padded_weights, self.span_scheme in (None, "IO", "IOB1"), roles, segments)
         return roles, segments
 
-    def _listed(self, segments: Array, lasts: Array, depths: Array, types: Array, chunk: Chunk) -> list[list[Span]]:
-        lasts, depths, types = (part[~self.segmentation.is_outside[types]] for part in (lasts, depths, types))
-        probabilities = segments[lasts, depths, types].clip(0, 1)
-        return grouped_spans(lasts - depths, lasts + 1, types, probabilities, self._type_names, chunk.offsets)
+    def _listed(
+        self, starts: Array, lasts: Array, types: Array, probabilities: Array, chunk: Chunk
+    ) -> list[list[Span]]:
+        starts, lasts, types, probabilities = (
+            part[~self.segmentation.is_outside[types]] for part in (starts, lasts, types, probabilities)
+        )
+        return grouped_spans(starts, lasts + 1, types, probabilities.clip(0, 1), self._type_names, chunk.offsets)
 
     def _spans(self, structure: Any, chunk: Chunk, states: Array) -> list[list[list[Span]]]:
+        """A run of a plain label may be several segments. Its probability is the last one's, less the chance that
+        the run goes on, times the chance that each was entered as it is here: afresh, or as a repeat."""
         starts, lasts = (np.flatnonzero(np.roll(states & 1 == 0, shift)) for shift in (0, -1))
-        return [self._listed(self._infer(structure, True)[1], lasts, lasts - starts, states[starts] >> 1, chunk)]
+        if not len(starts):
+            return [[[] for _ in chunk.sequences]]
+        types, (roles, segments) = states[starts] >> 1, self._infer(structure, True)
+        runs, repeats = self.segmentation.runs[types], np.pad(roles[:, :, 4], ((0, 1), (0, 0)))
+        goes_on = runs & (types == np.roll(types, 1)) & ~np.isin(starts, chunk.offsets)
+        as_repeat = runs * repeats[starts, types] / roles[starts, types, 1].clip(1e-300)
+        may_go_on = runs & (lasts - starts + 1 == self.layout.max_lengths[types])
+        closing = segments[lasts, lasts - starts, types] - may_go_on * repeats[lasts + 1, types]
+        opens, closes = np.flatnonzero(~goes_on), np.flatnonzero(np.roll(~goes_on, -1))
+        probabilities = np.multiply.reduceat(np.where(goes_on, as_repeat, 1 - as_repeat), opens) * closing[closes]
+        return [self._listed(starts[opens], lasts[closes], types[opens], probabilities, chunk)]
 
     def _marginals(self, structure: Any) -> Array:
         found = self.segmentation.label_marginals(*self._infer(structure, False)[0].transpose(2, 0, 1))
@@ -173,8 +189,14 @@ class SemiMarkovModel(Model):
     def read_labels(self, chunk: Chunk, y: Sequence[Any]) -> Columns:
         if not self.span_form:
             return super().read_labels(chunk, y)
-        pairs = zip(chunk.sequences, chunk.numbers, strict=True)
-        return [[tags_of_spans(as_list(y[number], number, "y"), length_of(tokens), number) for tokens, number in pairs]]
+        rows = []
+        for tokens, number in zip(chunk.sequences, chunk.numbers, strict=True):
+            given = as_list(y[number], number, "y")
+            are_tags = given and not is_span_list(given)
+            rows.append(
+                labels_for(tokens, given, number) if are_tags else tags_of_spans(given, length_of(tokens), number)
+            )
+        return [rows]
 
     def spell(self, chunk: Chunk, states: Array) -> Columns:
         return super().spell(chunk, self.segmentation.label_ids(states, chunk.offsets))

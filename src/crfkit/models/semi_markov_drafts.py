@@ -19,6 +19,9 @@ from crfkit.runtime.jit import Array
 from crfkit.structures.semi_markov_design import MAX_LENGTH, design_semi_markov
 from crfkit.training.trainer import check_number
 
+# A run loses nothing by being cut, and time and memory grow with the longest segment.
+_LONGEST_PIECE_OF_A_RUN = 100
+
 
 def _as_tags(X: list[Any], y: list[Any]) -> tuple[list[Any], str | None]:
     """Lists of spans become IOB2 tags, and the type of their labels is named."""
@@ -36,6 +39,7 @@ def _max_lengths(given: Any, segmentation: Segmentation, types: Array, positions
     names = segmentation.tags.type_names
     lengths, numbers = np.ones(len(names), np.int64), {str(name): number for number, name in enumerate(names)}
     np.maximum.at(lengths, types, positions + 1)
+    lengths[segmentation.runs] = lengths[segmentation.runs].clip(1, _LONGEST_PIECE_OF_A_RUN)
     for name, length in (
         given if isinstance(given, Mapping) else dict.fromkeys(names if given is not None else (), given)
     ).items():
