@@ -12,7 +12,7 @@ demo: $(VENV)/has-crfkit
 	$(BIN)/crfkit demo
 
 test: $(VENV)/has-tools
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: $(VENV)/has-tools
 	$(BIN)/ruff check .

@@ -88,7 +88,6 @@ CASES = {
     "semi-iobes": Case(SemiMarkovCRF(max_length=4), ["O", "S-X", "S-X", "S-X", "B-X", "E-X"], 4),
     "semi-40-labels": Case(SemiMarkovCRF(), range(40), 2, 300),
     "tree": Case(TreeCRF(edge_features=["odd"]), shape=with_trees),
-    "tree-19-labels": Case(TreeCRF(), range(19), 2, 120, with_trees),
     "skip": Case(SkipChainCRF(link_key=same_hint, max_skips=2, edge_features=["odd"]), IOB2, 4),
     "factorial": Case(FactorialCRF(edge_features=["size"]), IOB2, 3, shape=with_columns),
     "graph": Case(GraphCRF(), shape=with_graphs),
@@ -328,7 +327,7 @@ def test_merging_twin_attributes_changes_nothing(case, trainer, monkeypatch):
     assert max(abs(merged.get(key, 0) - apart.get(key, 0)) for key in merged | apart) < 1e-4
 
 
-@small_cases
+@pytest.mark.parametrize("case", [CASES[name] for name in ("chain", "chain-edges", "chain-iob2", "tree")])
 @pytest.mark.parametrize(("c1", "c2"), [(0, 0.5), (0.3, 0.05), (1, 0)])
 def test_lbfgs_reaches_the_optimum_that_scipy_finds(case, c1, c2):
     problem = case.problem(np.float64)

@@ -26,7 +26,7 @@ from crfkit import (
 )
 from crfkit.formats.model_file import ModelParts, read_model_file, write_model_file
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parent / "fixtures" / "topologies"
 KINDS = ("second-order", "semi-markov", "tree", "skip-chain", "factorial", "graph")
 
 
@@ -218,7 +218,7 @@ def fixture_input(kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_saved_models_of_format_1_open(kind):
-    expected = json.loads((FIXTURES / "version-1-topologies.json").read_text("utf-8"))[kind]
+    expected = json.loads((FIXTURES / "version-1.json").read_text("utf-8"))[kind]
     model = load(FIXTURES / f"version-1-{kind}.crfkit")
     assert json.loads(json.dumps(model.predict(fixture_input(kind)))) == expected["labels"]
     assert model.log_partition(fixture_input(kind)) == pytest.approx(expected["log_z"])

@@ -58,7 +58,8 @@ def label_columns(wiring: Wiring, chunk: Chunk, y: Sequence[Any]) -> Columns:
             labels = as_list(labels, example.number, "y")
             if example.is_nested and len(labels) != length_of(tokens):
                 raise DataError(
-                    f"document {example.number}, sentence {sentence} has {length_of(tokens)} tokens but {len(labels)} labels"
+                    f"document {example.number}, sentence {sentence} has {length_of(tokens)} tokens "
+                    f"but {len(labels)} labels"
                 )
             if wiring.kind == "skip-chain" and labels and isinstance(labels[0], list):
                 raise DataTypeError(f"document {example.number} has labels by sentence, so its sentences must be lists")

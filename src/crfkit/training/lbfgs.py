@@ -21,12 +21,12 @@ _RESCALE_AFTER = 15
 _INEXACT_TRIALS = 6
 
 
-def remaining_decrease(losses: list[float]) -> float:
+def remaining_decrease(losses: list[float], min_window: int) -> float:
     """How far the loss may still fall, if it goes on slowing at the rate of its last two windows.
 
     The longer a run, the longer it can stall without being done, so the windows grow with it.
     """
-    window = max(_MIN_WINDOW, len(losses) // 10)
+    window = max(min_window, len(losses) // 10)
     if len(losses) <= 2 * window:
         return np.inf
     earlier, recent = -np.diff(losses[-1 - 2 * window :: window])
@@ -79,7 +79,8 @@ class LBFGS:
                 "trials": optimiser.n_trials,
             }
             yield Iterate(record, optimiser.weights)
-            if remaining_decrease(losses) <= tol * optimiser.loss:
+            # Without L2 the loss falls in fits and starts.
+            if remaining_decrease(losses, _MIN_WINDOW if settings.c2 else 5 * _MIN_WINDOW) <= tol * optimiser.loss:
                 loss = "loss" if criterion.is_exact else "loss, by approximate inference,"
                 return f"converged: the {loss} is estimated to be within {100 * tol:g}% of its minimum"
             if (
