@@ -33,8 +33,10 @@ def uai(options: Namespace) -> None:
                     ]
             yield path.stem, *cells
 
-    small = corpora.uai_problem("Grids_12")[0]
-    small.marginals(), small.marginals(method="bp")
+    for n_states in (2, 3, 5, 11):
+        warm = FactorGraph([n_states] * 3)
+        warm.add_factors([[0, 1], [1, 2], [2, 0]], np.ones((n_states, n_states)))
+        warm.marginals(), warm.marginals(method="bp")
     print_table(
         "UAI 2014 marginals", ("Problem", "Exact", "Largest error", "BP", "Mean error", "Largest", "Converged"), rows()
     )

@@ -11,7 +11,8 @@ from sklearn.model_selection import KFold
 
 from benchmarks import corpora
 from benchmarks.timing import duration, print_table, race
-from crfkit import ChainCRF, FactorialCRF, Graph, GraphCRF, SemiMarkovCRF, SkipChainCRF, TreeCRF, evaluate
+from crfkit import ChainCRF, FactorialCRF, Graph, GraphCRF, SemiMarkovCRF, SkipChainCRF, Template, TreeCRF, evaluate
+from crfkit.features.default import default_template
 from crfkit.runtime.executor import Threads
 from crfkit.training import LBFGS
 from crfkit.training.likelihood import Joint, Likelihood
@@ -162,6 +163,10 @@ def factorial(options: Namespace) -> None:
     second = ChainCRF().fit(_with_tags(X, _column(y, 0)), _column(y, 1))
     cascade_seconds, both = seconds[1] + time.perf_counter() - began, joint.predict(X_test)
 
+    own_tag, began = Template(default_template([0]).text + "\nU:tag=%x[0,1]"), time.perf_counter()
+    narrow = ChainCRF(own_tag).fit(_with_tags(X, _column(y, 0)), _column(y, 1))
+    narrow_seconds = seconds[1] + time.perf_counter() - began
+
     def row(name, seconds, pos, chunks):
         right = (
             np.mean(
@@ -175,7 +180,18 @@ def factorial(options: Namespace) -> None:
 
     rows = [
         row("Two separate chains", seconds[1] + seconds[2], tags, chunker.predict(X_test)),
-        row("A cascade of two chains", cascade_seconds, tags, second.predict(_with_tags(X_test, tags))),
+        row(
+            "A cascade that passes each token its own tag",
+            narrow_seconds,
+            tags,
+            narrow.predict(_with_tags(X_test, tags)),
+        ),
+        row(
+            "A cascade with all the built-in tag features",
+            cascade_seconds,
+            tags,
+            second.predict(_with_tags(X_test, tags)),
+        ),
         row("Factorial", seconds[0], _column(both, 0), _column(both, 1)),
     ]
     print_table(

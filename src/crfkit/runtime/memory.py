@@ -66,6 +66,6 @@ def select_runs(offsets: Array, chosen: Array) -> tuple[Array, Array]:
 
 def balanced_ranges(offsets: Array, count: int) -> list[tuple[int, int]]:
     """At most `count` ranges of consecutive runs, with about equally many elements in each."""
-    inner = np.searchsorted(offsets, np.linspace(0, offsets[-1], count + 1)[1:-1])
+    inner = np.searchsorted((offsets[:-1] + offsets[1:]) / 2, np.linspace(0, offsets[-1], count + 1)[1:-1])
     cuts = sorted({0, *inner.tolist(), len(offsets) - 1})
     return list(itertools.pairwise(cuts))
