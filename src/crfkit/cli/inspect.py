@@ -36,15 +36,13 @@ def run_inspection(model: Model, top: int, label_name: str | None, only_template
             raise ValueError("this model has no template: it was trained on dicts or arrays")
         print(printable(model.encoder.template.text.strip()))
         return
-    labels = {str(value[-1] if isinstance(value, tuple) else value): value for value in model.axes(0)[-1].values}
+    values = (value[-1] if isinstance(value, tuple) else value for value in model.axes(0)[-1].values)
+    labels = {str(value): value for value in values}
     if label_name is not None and label_name not in labels:
         raise ValueError(f"the model has no label {label_name!r}; its labels are {' '.join(labels)}")
     label = None if label_name is None else labels[label_name]
     tables = {
-        name: (
-            [axis.heading for axis in model.axes(model.TABLE_NAMES.index(name))],
-            model.weights_of(name, top, label[-1] if isinstance(label, tuple) else label),
-        )
+        name: ([axis.heading for axis in model.axes(model.TABLE_NAMES.index(name))], model.weights_of(name, top, label))
         for name in dict.fromkeys(("transitions", *model.TABLE_NAMES))
     }
     if as_json:

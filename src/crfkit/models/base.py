@@ -66,7 +66,7 @@ class Model:
         return None
 
     def bind(self, chunk: Chunk, dtype: Any = np.float64) -> Any:
-        raise NotImplementedError
+        return self.layout.bind(self.batch_of(self.encoder.encode(chunk)), dtype)
 
     def axes(self, table: int) -> list[Axis]:
         """What the weights of a table belong to."""
@@ -283,7 +283,7 @@ class Model:
         return self._present(chunk, columns)
 
     def _marginals(self, structure: Any) -> Array:
-        return queries.marginals(structure, self.padded_weights, self.layout.n_labels)
+        return queries.marginals_and_log_partitions(structure, self.padded_weights, self.layout.n_labels)[0]
 
     def _spans(self, structure: Any, chunk: Chunk, states: Array) -> list[list[list[Span]]]:
         return clamped_spans(structure, self.padded_weights, states, self.tag_sets, chunk.offsets)

@@ -1,4 +1,4 @@
-"""A fitted linear-chain CRF, of the first or second order."""
+"""A fitted linear-chain CRF of the first order."""
 
 import threading
 from dataclasses import dataclass
@@ -51,9 +51,6 @@ class ChainModel(Model):
     @property
     def kind(self) -> str:
         return "chain"
-
-    def bind(self, chunk: Chunk, dtype: Any = np.float64) -> Any:
-        return self.layout.bind(self.batch_of(self.encoder.encode(chunk)), dtype)
 
     def axes(self, table: int) -> list[Axis]:
         return chain_axes(self, self.layout.TABLES[table], self.labels)

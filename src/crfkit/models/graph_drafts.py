@@ -88,7 +88,9 @@ def _draft(job: Job, wiring: Wiring, inference: str, X: list[Any], y: list[Any],
     given = label_columns(wiring, whole, y)
     dataset = job.encode(whole.sequences, given[0], np.repeat(weights, [len(each.sequences) for each in examples]))
     options = replace(job.options, span_constraints=job.options.span_constraints and wiring.has_chains)
-    columns = [_column(rows, dataset.numbers, dataset.batch.example_offsets, options) for rows in given]
+    offsets = dataset.batch.example_offsets
+    columns = [settle_labels(dataset.labels, dataset.label_ids, offsets, options)]
+    columns += [_column(rows, dataset.numbers, offsets, options) for rows in given[1:]]
 
     chunk = chunk_of([each for each in examples if weights[each.number] and any(map(length_of, each.sequences))])
     wiring = wiring.fitted_to(chunk.examples)

@@ -46,10 +46,9 @@ def _totals(structure: Structure, weights: Array, labels: Array, marginals: Arra
     return totals
 
 
-def marginals(structure: Structure, weights: Array, n_labels: int) -> Array:
+def marginals_and_log_partitions(structure: Structure, weights: Array, n_labels: int) -> tuple[Array, Array]:
     found = np.empty((structure.example_offsets[-1], n_labels))
-    _totals(structure, weights, np.zeros(0, np.int32), found)
-    return found
+    return found, _totals(structure, weights, np.zeros(0, np.int32), found)[:, 0]
 
 
 def log_partitions(structure: Structure, weights: Array) -> Array:

@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from crfkit.features.shard import Chunk
 from crfkit.formats.foreign import require
 from crfkit.models.base import Model
 from crfkit.models.chain import chain_axes, checked_links
@@ -21,9 +20,6 @@ class SecondOrderModel(Model):
     @property
     def kind(self) -> str:
         return "second-order"
-
-    def bind(self, chunk: Chunk, dtype: Any = np.float64) -> Any:
-        return self.layout.bind(self.batch_of(self.encoder.encode(chunk)), dtype)
 
     def axes(self, table: int) -> list[Axis]:
         if self.TABLE_NAMES[table] != "triples":

@@ -92,7 +92,7 @@ def clamped_spans(
     do not extend it. Each span costs one more inference, so in examples that are long or inexact its probability is
     bounded instead, by the least probable of those conditions."""
     n, n_labels, examples = len(tag_sets), max(len(tags.labels) for tags in tag_sets), structure.example_offsets
-    marginals, log_z = queries.marginals(structure, weights, n_labels), queries.log_partitions(structure, weights)
+    marginals, log_z = queries.marginals_and_log_partitions(structure, weights, n_labels)
     is_clamped, columns = (np.diff(examples) <= _MAX_CLAMPED) & getattr(structure, "exact_examples", True), []
     for column, tags in enumerate(tag_sets):
         ids, labels = states[column::n], np.arange(len(tags.labels))
