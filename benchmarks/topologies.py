@@ -15,7 +15,8 @@ from crfkit import ChainCRF, FactorialCRF, Graph, GraphCRF, SemiMarkovCRF, SkipC
 from crfkit.features.default import default_template
 from crfkit.runtime.executor import Threads
 from crfkit.training import LBFGS
-from crfkit.training.likelihood import Joint, Likelihood
+from crfkit.training.criteria import Joint
+from crfkit.training.likelihood import Likelihood
 
 
 def gradient_of(estimator, data, threads):

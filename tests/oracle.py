@@ -144,14 +144,19 @@ SCORES = {"chain": chain_score, "second-order": second_order_score, "semi-markov
 
 
 class Enumeration:
-    def __init__(self, model, example):
+    def __init__(self, model, example, holds=lambda labels: True):
         length, columns = len(getattr(example, "nodes", example)), model.label_columns
         choices = list(product(*columns)) if len(columns) > 1 else model.classes_
         self.labellings = [list(labels) for labels in product(choices, repeat=length)]
         self.scores = np.array(
-            [SCORES.get(model.kind, graph_score)(model, example, labels) for labels in self.labellings]
+            [
+                SCORES.get(model.kind, graph_score)(model, example, labels) if holds(labels) else -np.inf
+                for labels in self.labellings
+            ]
         )
         self.log_z = logsumexp(self.scores)
+        if self.log_z == -np.inf:
+            return
         self.best, self.probabilities = self.labellings[self.scores.argmax()], np.exp(self.scores - self.log_z)
         rows = [tuple(dict.fromkeys(labels, 0.0) for labels in columns) for _ in range(length)]
         for labels, probability in zip(self.labellings, self.probabilities, strict=True):

@@ -66,7 +66,7 @@ def with_trees(items, labels, rng):
 
 def with_graphs(items, labels, rng):
     edges = [tuple(rng.sample(pair, 2)) for pair in combinations(range(len(items)), 2) if rng.random() < 0.7]
-    features = [{"weight": rng.uniform(-1, 1)} if rng.random() < 0.5 else {} for _ in edges]
+    features = [{"weight": rng.random() * items[0]["size"]} if rng.random() < 0.5 else {} for _ in edges]
     return Graph(items, edges, features, rng.choices("xy", k=len(edges))), labels
 
 

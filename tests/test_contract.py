@@ -1,112 +1,33 @@
 """What every structure and every trainer must do. A new one joins by an entry in CASES or in TRAINERS."""
 
 import pickle
-import random
 from collections import Counter
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 import pytest
-from oracle import LISTED, Enumeration, segments_of
-from samples import noisy_dicts, same_hint, segment_size, with_columns, with_graphs, with_trees
+from cases import CASES, SMALL, check_gradient, every_case, loss_and_gradient, small_cases
+from oracle import Enumeration, segments_of
 from scipy.optimize import minimize
 from scipy.special import logsumexp
 from sklearn.base import clone
 
-from crfkit import ChainCRF, FactorialCRF, Graph, GraphCRF, SemiMarkovCRF, SkipChainCRF, Tree, TreeCRF, load
+from crfkit import Graph, Tree, load
 from crfkit.models.queries import log_probabilities
-from crfkit.runtime.executor import Threads
 from crfkit.runtime.jit import interpreted
 from crfkit.structures import protocol
-from crfkit.training import PseudoLikelihood, likelihood
+from crfkit.training import LBFGS, PseudoLikelihood, likelihood
 from crfkit.training.registry import TRAINERS
-from crfkit.training.trainer import Iterate
 
-IOB2 = ["O", "B-X", "I-X", "B-Y", "B-X"]
-
-
-@dataclass
-class Case:
-    estimator: object
-    labels: object = "abc"
-    max_length: int = 5
-    n: int = 30
-    shape: object = None
-
-    def data(self, seed=0):
-        X, y = noisy_dicts(self.labels, self.n, self.max_length, seed)
-        rngs = [random.Random(seed)] * self.n
-        return tuple(map(list, zip(*map(self.shape, X, y, rngs), strict=True))) if self.shape else (X, y)
-
-    def fit(self, **parameters):
-        return clone(self.estimator).set_params(**parameters).fit(*self.data())
-
-    def random_model(self, scale):
-        model = self.fit(max_iter=1).model_
-        return replace(model, weights=np.random.default_rng(1).normal(0, scale, len(model.weights)))
-
-    def problem(self, dtype):
-        """What the estimator hands to a trainer."""
-        problems = []
-
-        class Capture:
-            def run(self, problem, settings, start, executor):
-                problems.append(problem)
-                yield Iterate({"loss": 0.0}, lambda: start)
-                return "captured"
-
-        estimator = clone(self.estimator).set_params(trainer=Capture(), tol=1e-9 if dtype == np.float64 else None)
-        estimator.fit(*self.data(), sample_weight=np.linspace(0.5, 2, self.n))
-        assert problems[0].dtype == dtype
-        return problems[0]
-
-
-CASES = {
-    "chain": Case(ChainCRF()),
-    "chain-2-labels": Case(ChainCRF(boundary_weights=False, all_possible_transitions=False), "ab", 8),
-    "chain-edges": Case(ChainCRF(edge_features=["hint", "size", "rare", "twin"])),
-    "chain-all-pairs": Case(ChainCRF(edge_features=True, all_possible_states=True), max_length=4, n=10),
-    "chain-iob2": Case(ChainCRF(edge_features=["odd"]), IOB2, 4),
-    "chain-iobes": Case(ChainCRF(), ["O", "S-X", "S-X", "S-Y", "B-X", "E-X"], 4),
-    "chain-19-labels": Case(ChainCRF(), range(19), 3, 90),
-    "chain-61-labels": Case(ChainCRF(edge_features=["odd"]), range(61), 2, 300),
-    "chain-67-labels": Case(ChainCRF(), range(67), 2, 400),
-    "order-2": Case(ChainCRF(order=2, edge_features=["odd"]), max_length=6),
-    "order-2-iob2": Case(ChainCRF(order=2, all_possible_transitions=False), IOB2, 5),
-    "order-2-67-labels": Case(ChainCRF(order=2), range(67), 2, 400),
-    "semi": Case(
-        SemiMarkovCRF(
-            edge_features=["odd"], word_key="hint", word_lists={"listed": LISTED}, segment_features=segment_size
-        ),
-        IOB2,
-        5,
-    ),
-    "semi-cut-runs": Case(SemiMarkovCRF(max_length={"a": 2, "b": 1}, word_key="hint"), "aaabc", 6),
-    "semi-iob1": Case(SemiMarkovCRF(), ["O", *["I-X"] * 6, "I-Y", "B-X"], 4),
-    "semi-iobes": Case(SemiMarkovCRF(max_length=4), ["O", "S-X", "S-X", "S-X", "B-X", "E-X"], 4),
-    "semi-40-labels": Case(SemiMarkovCRF(), range(40), 2, 300),
-    "tree": Case(TreeCRF(edge_features=["odd"]), shape=with_trees),
-    "skip": Case(SkipChainCRF(link_key=same_hint, max_skips=2, edge_features=["odd"]), IOB2, 4),
-    "factorial": Case(FactorialCRF(edge_features=["size"]), IOB2, 3, shape=with_columns),
-    "graph": Case(GraphCRF(), shape=with_graphs),
-    "graph-symmetric": Case(GraphCRF(symmetric=True, edge_features=["hint"]), shape=with_graphs),
-}
-SMALL = ("chain", "chain-edges", "chain-iob2", "order-2", "semi", "tree", "skip", "factorial", "graph-symmetric")
-every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-small_cases = pytest.mark.parametrize("case", [CASES[name] for name in SMALL], ids=SMALL)
 UNDEFINED = [("order-2", "pseudo_likelihood"), ("semi", "pseudo_likelihood")]
 DEFINED = [(name, trainer) for name in SMALL for trainer in TRAINERS if (name, trainer) not in UNDEFINED]
 every_pairing = pytest.mark.parametrize(
-    ("case", "trainer"), [(CASES[name], trainer) for name, trainer in DEFINED], ids=map("-".join, DEFINED)
+    ("case", "trainer"),
+    [(replace(CASES[name], signed=trainer not in ("gis", "iis")), trainer) for name, trainer in DEFINED],
+    ids=map("-".join, DEFINED),
 )
-
-
-def loss_and_gradient(problem, weights, n_jobs=1, criterion=None):
-    with Threads(n_jobs) as threads:
-        loss, parts = likelihood.Likelihood(problem, threads, criterion or likelihood.Joint())(problem.padded(weights))
-    return loss, parts.sum(axis=0)[problem.slots]
 
 
 @every_case
@@ -154,9 +75,7 @@ def test_pseudo_likelihood_equals_its_definition_and_finite_differences(name):
     case, random = CASES[name], np.random.default_rng(0)
     problem = case.problem(np.float64)
     criterion, weights = PseudoLikelihood().criterion(problem), random.normal(size=len(problem.slots))
-    (loss, gradient), direction = loss_and_gradient(problem, weights, 1, criterion), random.normal(size=len(weights))
-    up, down = (loss_and_gradient(problem, weights + step * direction, 1, criterion)[0] for step in (1e-5, -1e-5))
-    assert gradient @ direction == pytest.approx((up - down) / 2e-5, rel=1e-5)
+    loss = check_gradient(problem, criterion, weights)
 
     structure, padded, expected = problem.structure, problem.padded(weights), 0.0
     for example, (first, last) in enumerate(pairwise(structure.example_offsets)):
@@ -198,21 +117,6 @@ def test_span_probabilities_equal_enumeration(name):
             assert {span[:3]: span.probability for span in model.predict_segments([example], 0)[0]} == pytest.approx(
                 totals
             )
-
-
-@pytest.mark.parametrize("name", ["chain", "chain-edges", "chain-iob2", "chain-2-labels", "chain-67-labels"])
-@pytest.mark.parametrize("scale", [0, 1, 300])
-def test_n_best_equals_enumeration(name, scale):
-    model, X = CASES[name].random_model(scale), [[], *CASES[name].data(seed=1)[0][:5]]
-    with interpreted() if (name, scale) == ("chain-edges", 1) else nullcontext():
-        found = model.predict_nbest(X, 40)
-    for items, ranked, best in zip(X, found, model.predict(X), strict=True):
-        truth = Enumeration(model, items)
-        expected = np.sort(truth.scores[truth.scores > -np.inf])[::-1][:40]
-        assert ranked[0][0] == best
-        assert len({tuple(labels) for labels, _ in ranked}) == len(expected)
-        assert [truth.scores[truth.labellings.index(labels)] for labels, _ in ranked] == pytest.approx(expected)
-        assert [p for _, p in ranked] == pytest.approx(np.exp(expected - truth.log_z))
 
 
 @small_cases
@@ -258,18 +162,15 @@ def test_listed_features_explain_the_difference_in_score(case):
     problem = case.problem(np.float64)
     structure, gold, best = problem.structure, problem.labels, problem.labels.copy()
     weights = problem.padded(np.random.default_rng(0).normal(size=len(problem.slots)))
-    work, indexes, counts = (
-        structure.workspace(0, case.n),
-        *(np.zeros(structure.max_listed(), kind) for kind in (int, float)),
-    )
+    work, listing = structure.workspace(0, case.n), protocol.Listing.for_any_example(structure)
     with interpreted():
         protocol.load_weights(structure, work, weights, False)
         for example in range(10):
             protocol.score(structure, work, weights, example)
             protocol.decode(structure, work, weights, example, best)
-            size = protocol.list_difference(structure, example, gold, best, indexes, counts)
+            size = protocol.list_difference(structure, example, gold, best, listing)
             scores = [protocol.score_labelling(structure, work, weights, example, labels) for labels in (gold, best)]
-            assert weights[indexes[:size]] @ counts[:size] == pytest.approx(scores[0] - scores[1])
+            assert weights[listing.indexes[:size]] @ listing.counts[:size] == pytest.approx(scores[0] - scores[1])
     assert (best != gold).any()
 
 
@@ -294,7 +195,7 @@ def test_saving_and_pickling_change_nothing(case, tmp_path):
 
 @every_pairing
 def test_trainer_learns_and_repeats_itself(case, trainer):
-    first, second = case.fit(trainer=trainer), case.fit(trainer=trainer)
+    first, second = (case.fit(trainer=trainer, max_iter=300 if trainer in ("gis", "iis") else None) for _ in range(2))
     np.testing.assert_array_equal(first.model_.weights, second.model_.weights)
     assert first.score(*case.data()) > 0.8
     assert first.score(*case.data(seed=1)) > 0.55
@@ -319,7 +220,7 @@ def test_merging_twin_attributes_changes_nothing(case, trainer, monkeypatch):
         "trainer": trainer,
         "c1": 0.05 * (trainer == "lbfgs"),
         "tol": 1e-13,
-        "max_iter": 1000 if trainer in ("lbfgs", "pseudo_likelihood") else 3,
+        "max_iter": 1000 if issubclass(TRAINERS[trainer], LBFGS) else 3,
     }
     merged = case.fit(**options).model_.state_features_
     monkeypatch.setattr("crfkit.structures.design.first_twins", lambda batch, kinds: np.arange(len(kinds)))

@@ -230,7 +230,7 @@ def test_a_bad_item_is_located(bad, message):
         ([GOOD], ["ab"], "nesting"),
         (np.ones((2, 3)), [0, 1], "nesting"),
         (pd.DataFrame([[1]]), [[0]], "single table"),
-        ([GOOD], [["a", None]], "sequence 0, position 1: the label None"),
+        ([GOOD], [["a", float("nan")]], "sequence 0, position 1: the label nan"),
         ([GOOD], [["a", 1]], "position 1: the label 1"),
         ([GOOD], [[0.5, 1.5]], "position 0: the label 0.5"),
         ([[("a", "b"), ("c",)]], [["a", "b"]], "sequence 0, position 1: .* 1 column"),

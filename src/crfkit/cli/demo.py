@@ -9,16 +9,13 @@ import numpy as np
 
 from crfkit.cli.evaluate import show_evaluation
 from crfkit.cli.messages import say
-from crfkit.cli.train import Recipe
+from crfkit.cli.recipe import Recipe
 from crfkit.cli.training_data import Source, read_training_data
 from crfkit.display.terminal import console, tagged_text
 from crfkit.formats.examples import ReadOptions
 from crfkit.labels.spans import TagSet, parse_tags
 from crfkit.metrics.evaluation import evaluate
 from crfkit.metrics.folds import make_folds
-from crfkit.structures.design import WeightOptions
-from crfkit.training import LBFGS
-from crfkit.training.trainer import Settings
 
 _N_EXAMPLES = 8
 
@@ -37,7 +34,7 @@ def run_demo() -> None:
         data = read_training_data(Source(str(path), ReadOptions()))
     train, test = map(data.corpus.subset, make_folds(len(data.corpus), [0], 5, 0)[0][0])
     say(f"Training on {len(train)} recipe ingredient lines, and testing on {len(test)} others.")
-    model = Recipe(WeightOptions(), LBFGS(), Settings()).fit(replace(data, corpus=train)).model
+    model = Recipe().fit(replace(data, corpus=train)).model
     predicted, tags, out = model.predict(test.X), parse_tags(model.labels), console()
     assert tags
     show_evaluation(evaluate(test.y, predicted))

@@ -13,7 +13,7 @@ def announce_compiling() -> None:
     from crfkit.runtime.jit import compile_listeners
 
     def announce(kernel: str) -> None:
-        compile_listeners.clear()
+        compile_listeners[0] = lambda kernel: None
         say("Compiling for this CPU, which takes some seconds. Later runs reuse the compiled code.")
 
     compile_listeners[:] = [announce]

@@ -10,7 +10,13 @@ from crfkit.models.base import Model
 
 
 def suited_to(model: Model, options: ReadOptions) -> ReadOptions:
-    return replace(options, like=model.file_columns(), tokenizer=model.encoder.tokenizer)
+    is_series = options.format in ("auto", "csv") and model.encoder.column_names
+    return replace(
+        options,
+        format="series" if is_series else options.format,
+        like=model.file_columns(),
+        tokenizer=model.encoder.tokenizer,
+    )
 
 
 def arranged(kind: str, corpus: Corpus) -> tuple[list[Any], list[Any]]:
@@ -18,6 +24,21 @@ def arranged(kind: str, corpus: Corpus) -> tuple[list[Any], list[Any]]:
     if kind == "skip-chain":
         return corpus.documents()
     return corpus.trees() if kind == "tree" else corpus.graphs() if kind == "graph" else corpus.X, corpus.y
+
+
+def with_model_labels(model: Model, y: list[list[Any]]) -> list[list[Any]]:
+    """A file cannot tell the label 1 from "1"."""
+
+    def own(label: Any, column: int) -> Any:
+        if isinstance(label, tuple | frozenset):
+            return type(label)(own(each, k if isinstance(label, tuple) else column) for k, each in enumerate(label))
+        like = type(model.label_columns[min(column, len(model.label_columns) - 1)][0])
+        if like is bool:
+            return {"True": True, "False": False}.get(label, label)
+        is_number = like is int and isinstance(label, str) and label.removeprefix("-").isdecimal()
+        return int(label) if is_number else str(label) if like is str and label is not None else label
+
+    return [[own(label, 0) for label in labels] for labels in y]
 
 
 def by_sequence(kind: str, answers: list[Any]) -> list[Any]:
@@ -30,7 +51,7 @@ def giving_tags(model: Model) -> Model:
 
 
 def check_format(model: Model, file_format: str, name: str) -> None:
-    has_attributes = file_format in ("crfsuite", "svm-hmm")
+    has_attributes = file_format in ("crfsuite", "svm-hmm", "series")
     if model.encoder.form == "tokens" and has_attributes:
         raise DataError(f"{name} holds attributes ({file_format}), but the model was trained on raw tokens")
     if model.encoder.form != "tokens" and not has_attributes and file_format != "json":

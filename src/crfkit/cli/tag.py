@@ -1,20 +1,22 @@
 """`crfkit tag`."""
 
-import sys
+import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from queue import Queue
 from threading import Thread
 from typing import Any
 
-from crfkit.cli.model_input import by_sequence, check_format, giving_tags, suited_to
-from crfkit.cli.tagged_output import as_columns, as_json, as_ranked_columns
-from crfkit.display.escaping import printable
+from crfkit.cli.model_input import check_format, giving_tags, suited_to, with_model_labels
+from crfkit.cli.questions import Answer, Questions
+from crfkit.cli.tag_with_lag import tag_with_lag
+from crfkit.cli.tagged_output import as_columns, as_json, as_ranked_columns, write
 from crfkit.errors import DataError
 from crfkit.formats.examples import Example, Reading, ReadOptions
 from crfkit.formats.graphs import as_graph, as_tree
+from crfkit.formats.partial_labels import partial_label
 from crfkit.formats.reading import open_examples
 from crfkit.models.base import Model
-from crfkit.models.chain import model_of
 
 _GROUP_TOKENS = 50_000
 
@@ -76,25 +78,67 @@ def _label_columns(reading: Reading) -> tuple[int, ...]:
     return selection.labels if selection else ()
 
 
-def run_tagging(model: Model, path: str, options: ReadOptions, replace: bool, jsonl: bool, n_best: int | None) -> None:
-    model, kind = giving_tags(model), model.kind
-    with open_examples(path, suited_to(model, options)) as (examples, reading):
-        for group in (_documents if kind == "skip-chain" else _groups_as_they_arrive if reading.is_live else _groups)(
-            examples
-        ):
+def _text(examples: list[Example], answer: Answer, asked: Questions, into: tuple[int, ...], is_nested: bool) -> str:
+    """Of one example of the model, which for a skip chain is several of the file."""
+
+    def parts(found: Any) -> Any:
+        return found if is_nested else [found]
+
+    others = [(parts(labels), p) for labels, p in answer.others or ()]
+    if not asked.as_json:
+        if others:
+            return as_ranked_columns(examples, others, into)
+        has_heading = answer.probability is not None and any(example.tokens for example in examples)
+        text = "".join([as_columns(*pair, into) for pair in zip(examples, parts(answer.labels), strict=True)])
+        return f"# probability = {answer.probability:.6g}\n{text}" if has_heading else text
+    records, whole = [], answer.whole | ({} if answer.probability is None else {"probability": answer.probability})
+    for k, example in enumerate(examples):
+        more = {"marginals": parts(answer.marginals)[k]} if answer.marginals else {}
+        if asked.n_best:
+            more["n_best"] = [{"labels": labels[k], "probability": p} for labels, p in others]
+        elif asked.n_samples:
+            more["samples"] = [labels[k] for labels, _ in others]
+        records.append(as_json(example, parts(answer.labels)[k], parts(answer.spans)[k], more | whole))
+        whole = {} if records[-1] else whole
+    return "".join(records)
+
+
+def _pins(model: Model, group: list[Example], reading: Reading) -> list[Any]:
+    if any(example.tokens and not example.labels for example in group):
+        raise DataError(f"--pinned needs a label column, which {reading.name} lacks")
+    known = {str(label) for column in model.label_columns for label in column}
+    y = [[label if label in known else partial_label(label) for label in example.labels or ()] for example in group]
+    return [with_model_labels(model, y)] if model.kind == "skip-chain" else with_model_labels(model, y)
+
+
+def _located(message: str, reading: Reading, group: list[Example], n_before: int) -> str:
+    """The model numbers the examples of each group from 0."""
+    if not (match := re.match(r"(sequence|example) (\d+)", message)):
+        return message
+    block = group[int(match[2])].block
+    line = f" (line {block.first_line})" if block else ""
+    return f"{reading.name}, {match[1]} {n_before + int(match[2])}{line}{message[match.end() :]}"
+
+
+def run_tagging(model: Model, path: str, options: ReadOptions, asked: Questions, overwrite: bool) -> None:
+    model, is_nested, held, n_done = giving_tags(model), model.kind == "skip-chain", list[Any](), 0
+    with open_examples(path, replace(suited_to(model, options), by_token=asked.lag is not None)) as (examples, reading):
+        groups = (_documents if is_nested else _groups_as_they_arrive if reading.is_live else _groups)(examples)
+        if asked.lag is not None:
+            return tag_with_lag(model, groups, reading, asked, lambda: _label_columns(reading) if overwrite else ())
+        for group in groups:
             if any(example.tokens for example in group):
                 check_format(model, reading.format, reading.name)
-            X = _inputs(kind, group)
-            into = _label_columns(reading) if replace and not jsonl else ()
-            ranked: list[Any] = model_of(model).predict_nbest(X, n_best) if n_best else [None] * len(group)
-            if jsonl:
-                answers = (by_sequence(kind, query(X)) for query in (model.predict, model.predict_spans))
-                text = "".join(map(as_json, group, *answers, ranked))
-            elif n_best:
-                text = "".join([as_ranked_columns(*pair, into) for pair in zip(group, ranked, strict=True)])
+            into = _label_columns(reading) if overwrite and not asked.as_json else ()
+            X, allowed = _inputs(model.kind, group), _pins(model, group, reading) if asked.pinned else None
+            try:
+                answers = asked.ask(model, X, allowed, n_done)
+            except (DataError, MemoryError) as error:
+                raise type(error)(_located(str(error), reading, group, n_done)) from None
+            units, n_done = [group] if is_nested else [[each] for each in group], n_done + len(X)
+            texts = [_text(unit, answer, asked, into, is_nested) for unit, answer in zip(units, answers, strict=True)]
+            if asked.uncertain_first:
+                held += zip((answer.probability for answer in answers), texts, strict=True)
             else:
-                text = "".join(
-                    [as_columns(*pair, into) for pair in zip(group, by_sequence(kind, model.predict(X)), strict=True)]
-                )
-            sys.stdout.write(printable(text) if sys.stdout.isatty() else text)
-            sys.stdout.flush()
+                write("".join(texts))
+    return write("".join(text for _, text in sorted(held, key=lambda each: each[0])))

@@ -2,15 +2,24 @@
 
 import json
 import re
+import sys
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
+from crfkit.display.escaping import printable
 from crfkit.formats.columns import with_labels
 from crfkit.formats.examples import Example
+from crfkit.formats.numeric_rows import Table
 from crfkit.models.spans import in_characters
 from crfkit.runtime.memory import offsets_of
 
 _BREAKS = re.compile("[\t\r\n]")
+
+
+def write(text: str) -> None:
+    sys.stdout.write(printable(text) if sys.stdout.isatty() else text)
+    sys.stdout.flush()
 
 
 def _fields(token: Any) -> tuple[Any, ...]:
@@ -33,22 +42,22 @@ def as_columns(example: Example, labels: list[Any], into: Sequence[int]) -> str:
     return "".join("\t".join(_BREAKS.sub(" ", str(field)) for field in row) + "\n" for row in rows) + "\n"
 
 
-def as_ranked_columns(example: Example, ranked: list[tuple[list[Any], float]], into: Sequence[int]) -> str:
-    """As crf_test writes them: each labelling under a line with its rank and probability."""
-    if not example.tokens:
-        return as_columns(example, [], into)
-    blocks = ((p, as_columns(example, labels, into).rstrip("\n")) for labels, p in ranked)
-    return "".join(f"# {rank} {p:.6f}\n{block}\n\n" for rank, (p, block) in enumerate(blocks))
+def as_ranked_columns(examples: list[Example], ranked: list[tuple[Any, float | None]], into: Sequence[int]) -> str:
+    """As crf_test writes them: each labelling of the sequences under a line with its rank and probability."""
+    if not any(example.tokens for example in examples):
+        return "".join(as_columns(example, [], into) for example in examples)
+    blocks = ((p, "".join(map(as_columns, examples, labels, repeat(into))).rstrip("\n")) for labels, p in ranked)
+    return "".join(
+        [f"# {rank}{'' if p is None else f' {p:.6f}'}\n{block}\n\n" for rank, (p, block) in enumerate(blocks)]
+    )
 
 
-def as_json(example: Example, labels: list[Any], spans: Any, ranked: list[tuple[list[Any], float]] | None) -> str:
+def as_json(example: Example, labels: list[Any], spans: Any, more: dict[str, Any]) -> str:
     """Tokens that came without a text are joined by spaces. `spans` is a list, or a tuple of one for each column."""
     if not example.tokens and example.text is None:
         return ""
     words = [field for token in example.tokens for field in _fields(token)[:1]]
-    record: dict[str, Any] = {"labels": labels}
-    if ranked:
-        record["n_best"] = [{"labels": each, "probability": p} for each, p in ranked]
+    record: dict[str, Any] = {"labels": labels, **more}
     columns = (
         [{"column": k} for k, each in enumerate(spans) for _ in each] if isinstance(spans, tuple) else [{}] * len(spans)
     )
@@ -57,7 +66,7 @@ def as_json(example: Example, labels: list[Any], spans: Any, ranked: list[tuple[
         {"label": span.label, "confidence": span.probability, "token_start": span.start, "token_end": span.end} | column
         for span, column in zip(spans, columns, strict=True)
     ]
-    if len(words) == len(labels):
+    if len(words) == len(labels) and not isinstance(example.tokens, Table):
         text, offsets = example.text, example.offsets
         if text is None or offsets is None:
             starts = offsets_of([len(word) + 1 for word in words]).tolist()

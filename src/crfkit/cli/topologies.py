@@ -1,4 +1,4 @@
-"""The models that `crfkit train --model` offers."""
+"""The models that `--model` offers. Each is imported when it is asked for."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -6,20 +6,48 @@ from importlib import import_module
 from inspect import signature
 from typing import Any
 
-from crfkit.models.fitting import Draft
+from crfkit.models.drafts import Draft
 
-_MODULES = {
+_DRAFTED = {
     "chain": "chain_drafts",
     "semi-markov": "semi_markov_drafts",
     **dict.fromkeys(("tree", "skip-chain", "factorial", "graph"), "graph_drafts"),
 }
+# A module, its class of options, and the function that fits.
+_STAGED = {
+    "boosted": ("boosting", "Boosting", "fit_boosted"),
+    "induced": ("induction", "Induction", "fit_induced"),
+    "pool": ("pool", "Pooling", "fit_pool"),
+}
 
 
-def drafter(kind: str, options: Mapping[str, Any]) -> Callable[..., Draft]:
-    """`options` are those that only some models have."""
-    if kind not in _MODULES:
-        raise ValueError(f"--model must be one of {', '.join(_MODULES)}, not {kind!r}")
-    function = getattr(import_module(f"crfkit.models.{_MODULES[kind]}"), f"draft_{kind.replace('-', '_')}")
-    for name in options.keys() - signature(function).parameters.keys():
+def _from_models(module: str, name: str) -> Any:
+    return getattr(import_module(f"crfkit.models.{module}"), name)
+
+
+def _drafter(kind: str) -> Any:
+    if kind not in (*_DRAFTED, *_STAGED):
+        raise ValueError(f"--model must be one of {', '.join([*_DRAFTED, *_STAGED])}, not {kind!r}")
+    return _from_models(_DRAFTED[kind], f"draft_{kind.replace('-', '_')}") if kind in _DRAFTED else None
+
+
+def options_for(kind: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Of the options that only some models have, those that this one has."""
+    known = signature(function).parameters if (function := _drafter(kind)) else ()
+    return {name: value for name, value in options.items() if name in known}
+
+
+def drafter(kind: str, options: Mapping[str, Any]) -> Callable[..., Draft] | None:
+    """None for a model that is trained in stages."""
+    for name in options.keys() - options_for(kind, options).keys():
         raise ValueError(f"--{name.replace('_', '-')} does not apply to --model {kind}")
-    return partial(function, **options)
+    return partial(_drafter(kind), **options) if kind in _DRAFTED else None
+
+
+def stage_options(kind: str) -> Any:
+    """The defaults of a model that is trained in stages, or None."""
+    return _from_models(*_STAGED[kind][:2])() if kind in _STAGED else None
+
+
+def staged_fitter(kind: str) -> Any:
+    return _from_models(*_STAGED[kind][::2])

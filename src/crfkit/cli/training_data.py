@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
+from crfkit.cli.model_input import check_format, suited_to, with_model_labels
 from crfkit.errors import DataError
 from crfkit.features.default import default_template
 from crfkit.features.encoder import Encoder
+from crfkit.features.series import NumericFeatures
 from crfkit.features.template import Template
 from crfkit.formats.corpus import Corpus, read_with
 from crfkit.formats.examples import ReadOptions
@@ -19,6 +22,7 @@ class Source:
     options: ReadOptions
     dev: str | None = None
     template: Path | None = None
+    numeric: NumericFeatures | None = None
 
 
 @dataclass(frozen=True)
@@ -26,14 +30,16 @@ class TrainingData:
     corpus: Corpus
     dev: Corpus | None
     encoder: Encoder
+    numeric: NumericFeatures | None = None
 
     def describe(self) -> str:
         corpus, selection, template = self.corpus, self.corpus.selection, self.encoder.template
         read = f"Read {len(corpus.X):,} sequences, {sum(map(len, corpus.X)):,} tokens ({corpus.format})."
-        features = f"Features: {template.source if template else 'those in the file'}"
-        if not (template and selection and selection.label is not None):
+        features = f"Features: {template.source if template else 'numeric' if self.numeric else 'those in the file'}"
+        if not ((template or self.numeric) and selection and selection.label is not None):
             return f"{read} {features}."
-        inputs = ", ".join(selection.name(selection.inputs[column]) for column in template.columns) or "no column"
+        columns = template.columns if template else range(len(selection.inputs))
+        inputs = ", ".join(selection.name(selection.inputs[column]) for column in columns) or "no column"
         return f"{read} Labels: {', '.join(map(selection.name, selection.labels))}. {features}, on {inputs}."
 
 
@@ -62,19 +68,40 @@ def _check_reach(template: Template, selection: Selection, source: str) -> None:
         )
 
 
-def read_training_data(source: Source) -> TrainingData:
-    options = source.options
-    template = Template.read(source.template, encoding=options.encoding) if source.template else None
-    corpus = read_with(source.data, options)
+def _encoder_for(corpus: Corpus, source: Source) -> Encoder:
+    template = Template.read(source.template, encoding=source.options.encoding) if source.template else None
+    if template and corpus.format in ("crfsuite", "series"):
+        held = "numbers (give --format csv if they are tokens)" if corpus.format == "series" else "attributes"
+        raise DataError(f"a template needs raw tokens, but {display_name(source.data)} holds {held}")
     if template and corpus.selection:
         _check_reach(template, corpus.selection, display_name(source.data))
-    if template and corpus.format == "crfsuite":
-        raise DataError(f"a template needs raw tokens, but {display_name(source.data)} holds attributes")
     encoder = Encoder.suited_to(corpus.X[0], 0, template)
     if encoder.template_is_builtin:
         # A file that has been through a tagger, or a spreadsheet, may hold its labels twice.
         extras = [column for column in range(1, encoder.n_columns) if not _repeats_labels(corpus, column)]
         encoder = replace(encoder, template=default_template([0, *extras]))
-    encoder = replace(encoder, tokenizer=corpus.tokenizer or options.tokenizer)
-    dev_options = replace(options, like=corpus.selection, tokenizer=encoder.tokenizer)
-    return TrainingData(corpus, read_with(source.dev, dev_options) if source.dev else None, encoder)
+    return replace(encoder, tokenizer=corpus.tokenizer or source.options.tokenizer)
+
+
+def read_training_data(source: Source, kind: str = "chain", earlier: Any = None) -> TrainingData:
+    """The data is read as an `earlier` model's was, and gets its features."""
+    options = replace(source.options, two_labels=kind == "factorial")
+    if earlier and (source.template or source.numeric or options.columns):
+        raise ValueError("with --from, the features and columns are those of that model")
+    if source.numeric and options.format == "auto":
+        options = replace(options, format="series")
+    corpus = read_with(source.data, suited_to(earlier, options) if earlier else options)
+    if isinstance(corpus.y[0][0], tuple) != (kind == "factorial"):
+        raise DataError("--model factorial, and no other, takes two or more label columns, as in --label-column 1,2")
+    if earlier:
+        check_format(earlier, corpus.format, display_name(source.data))
+    encoder, is_series = earlier.encoder if earlier else _encoder_for(corpus, source), corpus.format == "series"
+    dev_format = "series" if is_series else options.format
+    dev_options = replace(options, format=dev_format, like=corpus.selection, tokenizer=encoder.tokenizer, partial=False)
+    dev = read_with(source.dev, dev_options) if source.dev else None
+    if earlier:
+        corpus = replace(corpus, y=with_model_labels(earlier, corpus.y))
+        dev = dev and replace(dev, y=with_model_labels(earlier, dev.y))
+    return TrainingData(
+        corpus, dev, encoder, source.numeric or (NumericFeatures() if is_series and not earlier else None)
+    )

@@ -6,9 +6,9 @@ from typing import Any
 
 from crfkit.estimators.base import BaseCRF
 from crfkit.features.segments import SegmentFunction
-from crfkit.models.chain import model_of
 from crfkit.models.chain_drafts import draft_chain
-from crfkit.models.fitting import Draft, Job
+from crfkit.models.drafts import Draft, Job
+from crfkit.models.function_drafts import draft_with_functions, function_weights
 from crfkit.models.semi_markov_drafts import draft_semi_markov
 from crfkit.models.spans import Span
 
@@ -24,8 +24,8 @@ class ChainCRF(BaseCRF):
     order : 1 or 2
         How many earlier labels each label depends on.
     trainer : str or trainer object
-        "lbfgs", "sgd", "perceptron", "passive_aggressive", "arow" or "pseudo_likelihood", or an object from
-        `crfkit.training` that carries its own options.
+        "lbfgs", "sgd", "perceptron", "voted_perceptron", "passive_aggressive", "arow", "max_margin", "gis", "iis",
+        "marginal_likelihood" or "pseudo_likelihood", or an object from `crfkit.training` with its own options.
     c1, c2 : float
         The objective is the summed negative log-likelihood + c1 * |w|_1 + c2 * |w|^2.
     max_iter : int, optional
@@ -44,6 +44,14 @@ class ChainCRF(BaseCRF):
         When the labels follow a span scheme, allow only labellings that are valid in it.
     edge_features : bool or list of keys or columns
         Which features of dict or array input also score the transition into their token.
+    feature_functions : list or dict of functions, optional
+        Each is f(previous label, label, x, t), returns a number and gets one weight. At t = 0 the previous label is
+        None. Raw tokens then get no built-in features.
+    numeric : NumericFeatures, optional
+        Standardising, lags, bins and missing values, for arrays and data frames. By default they are standardised
+        only if they are badly scaled.
+    class_weight : dict or "balanced", optional
+        How much each label counts.
     tokenizer : str, optional
         How `tag_text` splits text: "words", "whitespace", "characters" or a regular expression.
         By default, the one of those three that the training tokens suggest.
@@ -55,6 +63,8 @@ class ChainCRF(BaseCRF):
         Seeds the order in which online trainers visit the sequences.
     warm_start : bool
         Start from the weights of the last fit.
+    checkpoint : path, optional
+        A file from which a killed fit resumes. It is removed when the fit ends.
     verbose : bool
         Show progress on standard error.
 
@@ -69,15 +79,19 @@ class ChainCRF(BaseCRF):
     """
 
     order: int = 1
+    feature_functions: Any = None
     boundary_weights: bool = True
     span_constraints: bool = True
 
     def _draft(self, job: Job, X: Any, y: Any, sample_weight: Any) -> Draft:
+        if self.feature_functions:
+            return draft_with_functions(job, X, y, sample_weight, self.order, self.feature_functions)
         return draft_chain(job, X, y, sample_weight, self.order)
 
-    def predict_nbest(self, X: Any, n: int = 5) -> list[list[tuple[list[Any], float]]]:
-        """For each sequence, its n most probable labellings with their probabilities. For the first order only."""
-        return model_of(self._fitted).predict_nbest(X, n)
+    @property
+    def function_weights_(self) -> dict[str, float]:
+        """The weight of each feature function, by name."""
+        return function_weights(self._fitted)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 from crfkit.estimators.base import BaseCRF
 from crfkit.features.chain_wirings import SkipWiring
-from crfkit.models.fitting import Draft, Job
+from crfkit.models.drafts import Draft, Job
 from crfkit.models.graph import InferenceStatus
 from crfkit.models.graph_drafts import draft_factorial, draft_graph, draft_skip_chain, draft_tree
 

@@ -25,6 +25,13 @@ def column_names(sequence: Any) -> tuple[str, ...] | None:
     return None if columns == list(range(len(columns))) else tuple(map(str, columns))
 
 
+def dense_entries(dense: Array) -> tuple[Array, Array, Array]:
+    """Where each row's entries start, and the columns and values of those that are not 0."""
+    present = dense != 0
+    columns = np.broadcast_to(np.arange(dense.shape[1], dtype=np.int32), dense.shape)
+    return offsets_of(present.sum(axis=1)), columns[present], dense[present]
+
+
 def encode_arrays(chunk: Chunk, n_columns: int, names: tuple[str, ...] | None) -> Shard:
     """An attribute is named after its column: by `names`, or else by its number. Zeros are left out."""
     matrices = [
@@ -33,10 +40,9 @@ def encode_arrays(chunk: Chunk, n_columns: int, names: tuple[str, ...] | None) -
         if length
     ]
     if all(isinstance(matrix, np.ndarray) for matrix in matrices):
-        dense = np.concatenate(matrices) if matrices else np.zeros((0, n_columns))
-        present = dense != 0
-        token_offsets, values = offsets_of(present.sum(axis=1)), dense[present]
-        columns = np.broadcast_to(np.arange(n_columns, dtype=np.int32), dense.shape)[present]
+        token_offsets, columns, values = dense_entries(
+            np.concatenate(matrices) if matrices else np.zeros((0, n_columns))
+        )
     else:
         from scipy import sparse
 
@@ -61,7 +67,8 @@ def encode_arrays(chunk: Chunk, n_columns: int, names: tuple[str, ...] | None) -
     return Shard(batch, Names.of(strings))
 
 
-def _checked(sequence: Any, number: int, n_columns: int, names: tuple[str, ...] | None) -> Any:
+def ordered_columns(sequence: Any, number: int, n_columns: int, names: tuple[str, ...] | None) -> Any:
+    """An array with the model's columns, in its order."""
     if not is_array(sequence):
         raise DataTypeError(f"sequence {number} is a {type(sequence).__name__}, where an array is expected")
     if len(sequence.shape) != 2 or sequence.shape[1] != n_columns:
@@ -73,9 +80,14 @@ def _checked(sequence: Any, number: int, n_columns: int, names: tuple[str, ...] 
     matrix = sequence if hasattr(sequence, "tocsr") else np.asarray(sequence)
     if matrix.dtype.kind == "c":
         raise DataTypeError(f"sequence {number} holds complex numbers")
-    if matrix.dtype.kind not in "biuf":
-        matrix = np.column_stack([_numeric(matrix[:, k], number, given[k] if given else k) for k in range(n_columns)])
     return matrix[:, [given.index(name) for name in names]] if names and given and given != names else matrix
+
+
+def _checked(sequence: Any, number: int, n_columns: int, names: tuple[str, ...] | None) -> Any:
+    matrix = ordered_columns(sequence, number, n_columns, names)
+    if matrix.dtype.kind in "biuf":
+        return matrix
+    return np.column_stack([_numeric(matrix[:, k], number, names[k] if names else k) for k in range(n_columns)])
 
 
 def _numeric(column: Array, number: int, name: str | int) -> Array:
@@ -83,6 +95,6 @@ def _numeric(column: Array, number: int, name: str | int) -> Array:
         if not isinstance(value, int | float | np.number | np.bool_):
             raise DataTypeError(
                 f"sequence {number}, position {position}: column {name} holds {value!r:.40}, not a number; "
-                "for columns of text, pass frame.to_dict('records')"
+                "for columns of text, use numeric=NumericFeatures(), or pass frame.to_dict('records')"
             )
     return column.astype(np.float64)

@@ -25,7 +25,7 @@ class Batch:
     values: Array | None = None  # float64 per entry; None when all are 1
     labels: Array | None = None  # int32, (label columns, tokens)
     example_weights: Array | None = None  # float64 per example
-    candidates: Array | None = None  # bool, (tokens, labels): the labels that each token may have
+    candidates: Array | None = None  # int32, (most candidates, tokens): the labels that a token may have, or -1
 
     @property
     def n_examples(self) -> int:

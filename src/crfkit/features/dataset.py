@@ -1,5 +1,6 @@
 """Labelled sequences to one `Batch`, in one pass over X and y."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,10 +13,13 @@ from crfkit.errors import DataError, DataTypeError
 from crfkit.features.batch import Batch, concatenate
 from crfkit.features.chunks import as_list, as_sequence, chunks_of, each_sequence, length_of
 from crfkit.features.encoder import Encoder
+from crfkit.features.series import NumericFeatures
+from crfkit.features.shard import Shard
 from crfkit.features.template import Template
 from crfkit.features.vocabulary import Vocabulary
 from crfkit.runtime.executor import Threads
 from crfkit.runtime.jit import Array
+from crfkit.runtime.names import Names
 
 Label = str | int
 
@@ -31,6 +35,10 @@ class Dataset:
     encoder: Encoder
     vocabulary: Vocabulary
     numbers: Sequence[int] = ()
+
+    @property
+    def shard(self) -> Shard:
+        return Shard(self.batch, self.vocabulary.names)
 
     @property
     def label_ids(self) -> Array:
@@ -65,33 +73,61 @@ def labelled_sequences(X: Any, y: Any, first_number: int = 0) -> Iterator[tuple[
         yield number, tokens, labels_for(tokens, labels, number)
 
 
-def check_labels(labels: list[Any], number: int, like: type) -> None:
+def is_partial(label: Any) -> bool:
+    """Whether it is unknown, or a set of candidates."""
+    return label is None or isinstance(label, set | frozenset)
+
+
+def check_labels(labels: Sequence[Any], number: int, like: type, position: int | None = None) -> None:
     """Labels are all strings or all integers, as `like` is."""
     kinds = str if issubclass(like, str) else (int, np.integer, np.bool_)
-    for position, label in enumerate(labels):
+    for at, label in enumerate(labels):
         if not isinstance(label, kinds):
             raise DataTypeError(
-                f"sequence {number}, position {position}: the label {label!r:.40} is of type "
-                f"{type(label).__name__}; labels are all strings or all integers"
+                f"sequence {number}, position {at if position is None else position}: the label {label!r:.40} is "
+                f"of type {type(label).__name__}; labels are all strings or all integers"
+                + ", and only training takes partial ones"
+                * is_partial(label)
             )
 
 
 class LabelNumbering:
-    def __init__(self) -> None:
+    """If it `takes_partial` labels, None and each set of candidates get a number too."""
+
+    def __init__(self, takes_partial: bool = False) -> None:
         self.numbers: dict[Any, int] = defaultdict(count().__next__)
         self._types: set[type] = set()
+        self._takes_partial = takes_partial
 
     def check(self, labels: list[Any], number: int) -> None:
-        if not self._types.issuperset(map(type, labels)):
-            check_labels(labels, number, next(iter(self._types), type(labels[0])))
-            self._types.update(map(type, labels))
+        """Sets are replaced by frozen ones."""
+        if self._types.issuperset(map(type, labels)):
+            return
+        for position, label in enumerate(labels):
+            members = [label]
+            if self._takes_partial and is_partial(label):
+                members = list(label or ())
+                labels[position] = None if label is None else members[0] if len(members) == 1 else frozenset(members)
+                if label is not None and not members:
+                    raise DataError(
+                        f"sequence {number}, position {position}: the set of labels is empty; use None for any"
+                    )
+            if not self._types.issuperset(map(type, members)):
+                check_labels(members, number, next(iter(self._types), type(members[0])), position)
+                self._types.update(map(type, members))
 
     def number(self, labels: list[Any]) -> Iterator[int]:
         return map(self.numbers.__getitem__, labels)
 
-    def labels(self) -> list[Label]:
+    def labels(self) -> list[Any]:
         kind = bool if self._types <= {bool, np.bool_} else int
-        return [str.__str__(label) if isinstance(label, str) else kind(label) for label in self.numbers]
+
+        def plain(label: Any) -> Any:
+            if is_partial(label):
+                return label and frozenset(map(plain, label))
+            return str.__str__(label) if isinstance(label, str) else kind(label)
+
+        return list(map(plain, self.numbers))
 
 
 def checked_weights(sample_weight: Any) -> Array:
@@ -114,10 +150,12 @@ def encode_dataset(
     sample_weight: Sequence[float] | Array | None = None,
     encoder: Encoder | None = None,
     tokenizer: str | None = None,
+    numeric: NumericFeatures | None = None,
+    known: Names | None = None,
 ) -> Dataset:
-    """Sequences that are empty or weigh nothing are left out."""
+    """Sequences that are empty or weigh nothing are left out. With `known` attributes, the encoder is a fitted one."""
     weights = None if sample_weight is None else checked_weights(sample_weight)
-    numbering, kept, ids = LabelNumbering(), [], list[int]()
+    numbering, kept, ids = LabelNumbering(takes_partial=True), [], list[int]()
 
     def usable() -> Iterator[tuple[int, Any]]:
         number = -1
@@ -135,8 +173,18 @@ def encode_dataset(
     if not (first := next(chunks, None)):
         raise DataError("there is no data: no sequence has any tokens (and a weight above 0)")
     encoder = encoder or Encoder.suited_to(first.sequences[0], first.numbers[0], template)
-    encoder, vocabulary = encoder.with_tokenizer(tokenizer, first), Vocabulary()
-    shards = threads.stream(encoder.encode, chain([first], chunks))
+    encoder, vocabulary = (
+        encoder.with_tokenizer(tokenizer, first),
+        Vocabulary() if known is None else Vocabulary.of(known),
+    )
+    chunks = chain([first], chunks)
+    if known is None and encoder.form == "arrays" and not encoder.series:
+        chunks = iter(held := list(chunks))
+        pairs = (pair for chunk in held for pair in zip(chunk.numbers, chunk.sequences, strict=True))
+        encoder = encoder.with_series(numeric, next(chunks_of(pairs, sys.maxsize)))
+    elif numeric and encoder.form != "arrays":
+        raise DataTypeError(f"numeric features need arrays or data frames, but sequence {first.numbers[0]} is a list")
+    shards = threads.stream(encoder.encode, chunks)
     batch = concatenate([shard.batch.renumbered(vocabulary.add(shard.names)) for shard in shards])
     labels = np.array([ids], np.int32)
     batch = replace(batch, labels=labels, example_weights=None if weights is None else weights[kept])

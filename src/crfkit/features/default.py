@@ -51,3 +51,8 @@ def template_of(groups: Iterable[Rules]) -> Template:
 
 def default_template(columns: Iterable[int]) -> Template:
     return template_of(feature_groups(columns).values())
+
+
+def atomic_template(columns: Iterable[int]) -> Template:
+    """The rules that test one thing, from which induction makes its own conjunctions."""
+    return template_of([rule for rule in group if len(rule) == 1] for group in feature_groups(columns).values())

@@ -10,14 +10,23 @@ import numpy as np
 from crfkit.errors import DataError, DataTypeError
 from crfkit.features.arrays import column_names, encode_arrays
 from crfkit.features.chunks import length_of
+from crfkit.features.conjunctions import Conjunctions
 from crfkit.features.default import default_template
 from crfkit.features.expansion import Expander
-from crfkit.features.items import encode_items
-from crfkit.features.shard import Chunk, Shard
+from crfkit.features.forest import Forest
+from crfkit.features.functions import FunctionFeatures
+from crfkit.features.items import encode_items, with_missing_named
+from crfkit.features.series import NumericFeatures, Series, is_badly_scaled
+from crfkit.features.shard import Chunk, Shard, joined
 from crfkit.features.template import Template
 from crfkit.formats.tokenizer import check_tokenizer, tokenizer_behind
+from crfkit.runtime.jit import Array
 
 Form = Literal["items", "arrays", "tokens"]
+
+# Each adds attributes that follow from a chunk and those before: `derive`. `parts` and `restored` store it.
+Derivation = FunctionFeatures | Conjunctions | Forest
+_DERIVATIONS: dict[str, Any] = {each.kind: each for each in (FunctionFeatures, Conjunctions, Forest)}
 
 _DESCRIPTIONS = {
     "items": "dicts or lists of attribute names",
@@ -62,6 +71,9 @@ class Encoder:
     ignores_extra_columns: bool = False  # as CRF++ and Wapiti do
     tokenizer: str | None = None
     tuples_are_names: bool = False  # as in CRFsuite, which has no columns
+    series: Series | None = None
+    takes_missing: bool = False  # in dicts
+    derivations: tuple[Derivation, ...] = ()
 
     @staticmethod
     def suited_to(sequence: Any, number: int, template: Template | None) -> "Encoder":
@@ -88,9 +100,51 @@ class Encoder:
         assert self.template
         return Expander(self.template)
 
+    @property
+    def functions(self) -> Any:
+        return next((each.functions for each in self.derivations if isinstance(each, FunctionFeatures)), None)
+
+    @property
+    def reach(self) -> tuple[int, int] | None:
+        """How many tokens the features look back and ahead, if there is a bound."""
+        macros = [macro for rule in (self.template.rules if self.template else ()) for macro in rule.macros]
+        offsets = [
+            0,
+            *(macro.offset for macro in macros),
+            *(-lag for lag in (self.series.options.lags if self.series else ())),
+        ]
+        return None if self.functions or any(macro.anchor for macro in macros) else (-min(offsets), max(offsets))
+
+    def with_series(self, options: NumericFeatures | None, whole: Chunk) -> "Encoder":
+        """For arrays. Without options, they are standardised if they are badly scaled."""
+        data = self._as_matrices(whole), self.n_columns, self.column_names
+        options = options or (NumericFeatures() if is_badly_scaled(*data) else None)
+        return replace(self, series=Series.fitted(options, *data) if options else None)
+
     def encode(self, chunk: Chunk) -> Shard:
+        shard = self._encode_input(chunk)
+        for derivation in self.derivations:
+            shard = joined([shard, derivation.derive(chunk, shard)])
+        return shard
+
+    def _encode_input(self, chunk: Chunk) -> Shard:
         if self.tuples_are_names and all(type(sequence) is list for sequence in chunk.sequences):
             return encode_items(chunk, tuples_are_names=True)
+        if self.form == "arrays":
+            if self.series:
+                return self.series.encode(self._as_matrices(chunk), self.column_names)
+            return encode_arrays(self._as_matrices(chunk), self.n_columns, self.column_names)
+        self._check_form(chunk)
+        chunk = chunk._replace(sequences=list(map(_rows, chunk.sequences)))
+        if self.form == "items":
+            return encode_items(with_missing_named(chunk) if self.takes_missing else chunk)
+        return self._expander.encode(chunk, self.n_columns, self.ignores_extra_columns)
+
+    def _as_matrices(self, chunk: Chunk) -> Chunk:
+        self._check_form(chunk)
+        return chunk._replace(sequences=list(map(_matrix, chunk.sequences, chunk.numbers)))
+
+    def _check_form(self, chunk: Chunk) -> None:
         has_template = self.template is not None and not self.template_is_builtin
         checked = None
         for sequence, number in zip(chunk.sequences, chunk.numbers, strict=True):
@@ -102,13 +156,6 @@ class Encoder:
                     f"sequence {number} holds {_DESCRIPTIONS[form]}, but the model is trained on "
                     f"{_DESCRIPTIONS[self.form]}. If that is what you passed, a level of nesting is missing"
                 )
-        if self.form == "arrays":
-            matrices = list(map(_matrix, chunk.sequences, chunk.numbers))
-            return encode_arrays(chunk._replace(sequences=matrices), self.n_columns, self.column_names)
-        chunk = chunk._replace(sequences=list(map(_rows, chunk.sequences)))
-        if self.form == "items":
-            return encode_items(chunk)
-        return self._expander.encode(chunk, self.n_columns, self.ignores_extra_columns)
 
     def with_tokenizer(self, tokenizer: str | None, sample: Chunk) -> "Encoder":
         """For single words, the given tokeniser or else the one that the sample suggests."""
@@ -128,10 +175,20 @@ class Encoder:
             "ignores_extra_columns": self.ignores_extra_columns,
             "tokenizer": self.tokenizer,
             "tuples_are_names": self.tuples_are_names,
+            "series": self.series and self.series.to_json(),
+            "takes_missing": self.takes_missing,
+            "derivations": [{"kind": each.kind, **each.parts()[0]} for each in self.derivations],
+        }
+
+    def arrays(self) -> dict[str, Array]:
+        return {
+            f"derived{k}_{name}": array
+            for k, each in enumerate(self.derivations)
+            for name, array in each.parts()[1].items()
         }
 
     @staticmethod
-    def from_json(data: dict[str, Any]) -> "Encoder":
+    def from_json(data: dict[str, Any], arrays: Mapping[str, Array] = {}, function: Any = None) -> "Encoder":
         form, n_columns, names = data["form"], int(data["n_columns"]), data["column_names"]
         template = data["template"] and Template(**data["template"])
         if form not in _DESCRIPTIONS or (form == "tokens") != bool(template) or (names and len(names) != n_columns):
@@ -140,6 +197,15 @@ class Encoder:
             raise ValueError("its template reads a column that the input lacks")
         flags = bool(data["template_is_builtin"]), bool(data["ignores_extra_columns"])
         tokenizer = None if data["tokenizer"] is None else check_tokenizer(data["tokenizer"])
+        series = data.get("series") and Series.from_json(data["series"])
+        if series and (form != "arrays" or len(series.columns) != n_columns):
+            raise ValueError("its numeric columns do not fit its input")
+        derivations = tuple(
+            _DERIVATIONS[each["kind"]].restored(
+                each, {name.removeprefix(f"derived{k}_"): array for name, array in arrays.items()}, function
+            )
+            for k, each in enumerate(data.get("derivations", ()))
+        )
         return Encoder(
             form,
             n_columns,
@@ -148,4 +214,7 @@ class Encoder:
             *flags,
             tokenizer,
             bool(data["tuples_are_names"]),
+            series or None,
+            bool(data.get("takes_missing")),
+            derivations,
         )

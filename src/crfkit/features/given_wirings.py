@@ -88,8 +88,9 @@ class GraphWiring(Wiring):
         pairs = checked_edges(graph.edges, length_of(graph.nodes), f"example {number}")
         return Example(number, [graph.nodes], pairs, *_extras(graph, number, len(pairs), "edges"))
 
-    def fitted_to(self, examples: Sequence[Example]) -> Self:
+    def fitted_to(self, examples: Sequence[Example], is_fitted: bool) -> Self:
         types = {each for example in examples for each in example.edge_types or ["edge"] * bool(len(example.pairs))}
+        types |= set(self.edge_types if is_fitted else ())
         if len(types) > MAX_EDGE_TYPES:
             raise DataError(f"there are {len(types):,} types of edge; the limit is {MAX_EDGE_TYPES:,}")
         first = next((each for each in examples if each.edge_features is not None and len(each.pairs)), None)
@@ -97,7 +98,9 @@ class GraphWiring(Wiring):
         if first and encoder and encoder.form == "tokens":
             raise DataTypeError(f"example {first.number}: edge features must be dicts, lists of names or an array")
         edge_types = sorted(types or ["edge"], key=lambda each: (isinstance(each, str), each))
-        return replace(self, edge_types=edge_types, edge_input=encoder.to_json() if encoder else None)
+        return replace(
+            self, edge_types=edge_types, edge_input=self.edge_input or (encoder.to_json() if encoder else None)
+        )
 
     def _types(self, example: Example, numbers: dict[Any, int]) -> list[int]:
         try:

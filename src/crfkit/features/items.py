@@ -16,6 +16,7 @@ from crfkit.runtime.names import Names
 
 _COLLECTIONS = (list, set, frozenset, tuple, KeysView)
 _MAX_DEPTH = 50
+MISSING = "(missing)"
 
 
 def encode_items(chunk: Chunk, tuples_are_names: bool = False) -> Shard:
@@ -26,6 +27,23 @@ def encode_items(chunk: Chunk, tuples_are_names: bool = False) -> Shard:
             names, token_offsets, values = walked
             return Shard(Batch(chunk.offsets, token_offsets, np.arange(names.size, dtype=np.int32), values), names)
     return _encode_any_items(chunk, tuples_are_names)
+
+
+def is_missing(value: Any) -> bool:
+    return value is None or type(value).__name__ == "NAType" or (isinstance(value, Real) and value != value)
+
+
+def with_missing_named(chunk: Chunk) -> Chunk:
+    """In dicts, None and NaN become a category."""
+
+    def named(item: Any) -> Any:
+        return (
+            {key: MISSING if is_missing(value) else value for key, value in item.items()}
+            if isinstance(item, dict)
+            else item
+        )
+
+    return chunk._replace(sequences=[list(map(named, sequence)) for sequence in chunk.sequences])
 
 
 def flatten(item: Any, prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:

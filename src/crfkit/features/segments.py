@@ -64,7 +64,11 @@ class SegmentFeatures:
             return self
         words = [word.lower() for each in found for word in each or ()]
         counts = Counter(" ".join(words[start:end]) for start, end in zip(starts.tolist(), ends.tolist(), strict=True))
-        texts = {text: [TEXT + text, *self.phrases.get(text, ())] for text, n in counts.items() if n >= _MIN_TEXT_COUNT}
+        texts = {
+            text: [*dict.fromkeys([TEXT + text, *self.phrases.get(text, ())])]
+            for text, n in counts.items()
+            if n >= _MIN_TEXT_COUNT
+        }
         return replace(self, phrases={**self.phrases, **texts})
 
     @cached_property

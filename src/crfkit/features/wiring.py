@@ -72,7 +72,8 @@ class Wiring:
     def read(self, given: Any, number: int) -> Example:
         return Example(number, [as_sequence(given, number)])
 
-    def fitted_to(self, examples: Sequence[Example]) -> Self:
+    def fitted_to(self, examples: Sequence[Example], is_fitted: bool) -> Self:
+        """If it `is_fitted` already, it keeps what it has."""
         return self
 
     def connect(self, chunk: Chunk) -> Edges:

@@ -31,7 +31,7 @@ def read_columns(lines: Iterator[str], reading: Reading) -> Iterator[Example]:
 
 
 def _examples(lines: Iterator[str], reading: Reading, is_conllu: bool | None) -> Iterator[Example]:
-    for block in read_blocks(lines, reading.name, is_conllu, 1 if reading.is_live else 2000):
+    for block in read_blocks(lines, reading.name, is_conllu, 1 if reading.is_live else 2000, reading.options.by_token):
         if not block.fields:
             yield Example([], [], block.starts_document, block=block)
             continue

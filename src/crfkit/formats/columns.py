@@ -46,6 +46,10 @@ class Block(NamedTuple):
         return self.first_line + self.token_lines[token]
 
 
+def _single_lines(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
+    return ((number, [] if line.isspace() else [line.removesuffix("\n")]) for number, line in enumerate(lines, 1))
+
+
 def _paragraphs(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
     """Runs of lines that are not blank, each with the number of its first."""
     number = 1
@@ -129,7 +133,7 @@ def _regular_fields(lines: list[str], dialect: Dialect) -> list[str] | None:
 
 
 def _parse(first_line: int, lines: list[str], dialect: Dialect, source: str) -> Iterator[Block]:
-    if fields := _regular_fields(lines, dialect):
+    if lines and (fields := _regular_fields(lines, dialect)):
         yield Block(dialect, first_line, lines, range(len(lines)), fields, False, True)
         return
     start, starts_document, fields = 0, False, []
@@ -161,10 +165,13 @@ def _parse(first_line: int, lines: list[str], dialect: Dialect, source: str) -> 
 
 
 def read_blocks(
-    lines: Iterable[str], source: str, is_conllu: bool | None = None, lookahead: int = 2000
+    lines: Iterable[str], source: str, is_conllu: bool | None = None, lookahead: int = 2000, by_line: bool = False
 ) -> Iterator[Block]:
-    """The dialect is settled by the first `lookahead` lines of tokens, or a few more to end a paragraph."""
-    paragraphs, head = _paragraphs(lines), []
+    """The dialect is settled by the first `lookahead` lines of tokens, or a few more to end a paragraph.
+
+    `by_line`, each line is a block, and a blank one has no lines.
+    """
+    paragraphs, head = (_single_lines if by_line else _paragraphs)(lines), []
     sample: list[str] = []
     for paragraph in paragraphs:
         head.append(paragraph)
@@ -176,7 +183,8 @@ def read_blocks(
         sample = [line for line in every_line if not _is_document_mark(line) and not line.startswith("# ")]
     dialect = _sniff(sample[:2000], is_conllu) if sample else Dialect(True, len(CONLLU_COLUMNS), True)
     for first_line, run in chain(head, paragraphs):
-        yield from _parse(first_line, run, dialect, source)
+        for block in _parse(first_line, run, dialect, source):
+            yield block._replace(ends_paragraph=False) if by_line else block
 
 
 def with_labels(block: Block, labels: Sequence[object], into: Sequence[int] = ()) -> str:

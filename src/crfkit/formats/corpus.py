@@ -3,12 +3,13 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 from crfkit.errors import DataError
 from crfkit.formats.examples import ReadOptions
 from crfkit.formats.graphs import Graph, Links, Tree, as_graph, as_tree
+from crfkit.formats.partial_labels import look_partial, partial_label
 from crfkit.formats.reading import open_examples
 from crfkit.formats.selection import Column, Selection
 from crfkit.formats.text import FilePath
@@ -66,16 +67,21 @@ def read_corpus(
     id_column: str | None = None,
     tokenizer: str | None = None,
     labelled: bool = True,
+    partial: bool | None = None,
 ) -> Corpus:
     """Read a file in any format of `docs/files.md`. By default its content says which.
 
     In a column file the label is the last column and the inputs are those before it; in CoNLL-U they are
     UPOS and FORM. A token is a string if there is one input column, and otherwise a tuple; so is its label.
+    With `partial`, the label ? is None and A|B is a set. By default that holds where the others are span tags.
     """
     if isinstance(label_column, Sequence) and not isinstance(label_column, str):
         label_column = ",".join(map(str, label_column))
     columns = [columns] if isinstance(columns, str | int) else columns
-    return read_with(path, ReadOptions(format, encoding, label_column, columns, id_column, tokenizer, bool(labelled)))
+    return read_with(
+        path,
+        ReadOptions(format, encoding, label_column, columns, id_column, tokenizer, bool(labelled), partial=partial),
+    )
 
 
 def read_with(path: FilePath, options: ReadOptions) -> Corpus:
@@ -94,6 +100,8 @@ def read_with(path: FilePath, options: ReadOptions) -> Corpus:
                 is_new_document = False
     if not X:
         raise DataError(f"{reading.name} holds no data")
+    if options.partial or (options.partial is None and look_partial(set(chain.from_iterable(y)), reading.name)):
+        y = [list(map(partial_label, labels)) for labels in y]
     return Corpus(
         X,
         y if options.labelled else [],

@@ -27,6 +27,8 @@ class ReadOptions:
     labelled: bool | None = True
     like: Selection | None = None
     two_labels: bool = False  # unless `label_column` says otherwise
+    partial: bool | None = False
+    by_token: bool = False  # each token is an example, as soon as it is read, and an empty one ends a sequence
 
 
 class Example(NamedTuple):

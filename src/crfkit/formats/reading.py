@@ -10,7 +10,7 @@ from crfkit.formats.column_examples import read_columns
 from crfkit.formats.examples import Example, Reading, ReadOptions
 from crfkit.formats.inline_xml import has_inline_tags, read_inline_xml
 from crfkit.formats.json_records import read_json
-from crfkit.formats.tables import find_header, read_table
+from crfkit.formats.tables import find_header, find_series_header, read_series, read_table
 from crfkit.formats.text import FilePath, open_text
 from crfkit.formats.tokenizer import check_tokenizer
 
@@ -30,6 +30,7 @@ READERS: dict[str, Callable[[Iterator[str], Reading], Iterator[Example]]] = {
     "columns": read_columns,
     "conllu": read_columns,
     "csv": read_table,
+    "series": read_series,
     "json": read_json,
     "xml": read_inline_xml,
     "crfsuite": read_crfsuite_data,
@@ -68,6 +69,8 @@ def detect_format(head: list[str], options: ReadOptions) -> str:
         return "svm-hmm"
     if has_inline_tags(filled):
         return "xml"
+    if not options.like and find_series_header(head, None, certain=False):
+        return "series"
     if options.id_column or find_header(head, None, certain=False):
         return "csv"
     return "crfsuite" if _has_attributes(lines) else "text" if _is_prose(lines, options) else "columns"

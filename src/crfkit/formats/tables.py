@@ -1,12 +1,13 @@
-"""CSV and TSV with a header, a row per token, and a column that says which sentence it is in."""
+"""CSV and TSV with a header and a row per token: words with their sentence's id, or a series of numbers."""
 
 import csv
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, product
 from typing import Any, NamedTuple
 
 from crfkit.formats.examples import Example, Reading
+from crfkit.formats.numeric_rows import Table, parse_cells
 from crfkit.formats.selection import Column, Selection
 
 # Names are compared without case, blanks or punctuation. Earlier ones are preferred.
@@ -19,6 +20,8 @@ _ID_NAMES = [*_SURE_ID_NAMES, "sid", "sentence", "sent", "sequence", "seq", "id"
 _DOCUMENT_NAMES = ("documentid", "docid", "document", "doc")
 _WORD_NAMES = ("word", "token", "words", "tokens", "form", "text")
 _LABEL_NAMES = ("label", "labels", "tag", "tags", "nertag", "nertags", "ner", "entity", "iob", "bio", "class")
+_RECORDING_NAMES = [stem + end for stem in ("recording", "series", "session", "trial", "run") for end in ("id", "")]
+_TIME_NAMES = ("time", "timestamp", "date", "datetime", "t", "step", "index", "row", "frame", "unnamed0")
 _TITLE_ROWS = 10
 
 
@@ -40,8 +43,8 @@ def _find(names: Sequence[str], wanted: Sequence[str]) -> int | None:
 def find_header(lines: Sequence[str], id_column: str | None, *, certain: bool) -> Header | None:
     """The first line that names a sentence id and, unless the file is `certain` to be a table, words or labels."""
     for number, line in enumerate(lines[:_TITLE_ROWS]):
-        for delimiter in ",;\t|" if len(line) < 100_000 and "\0" not in line else "":
-            names = [name.strip() for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+        for delimiter in ",;\t|":
+            names = _split(line, delimiter)
             has_id = _find(names, [_key(id_column)] if id_column else _ID_NAMES) is not None
             # In a column file, "sentence" may be a word and "sent" a lemma, but not beside two such names.
             is_plain = _find(names, _WORD_NAMES + _LABEL_NAMES) is not None or _find(names, _SURE_ID_NAMES) is not None
@@ -50,6 +53,44 @@ def find_header(lines: Sequence[str], id_column: str | None, *, certain: bool) -
             )
             if has_id and len(names) > 1 and (certain or id_column or (is_plain and follows_titles)):
                 return Header(number, delimiter, names)
+    return None
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    fits = len(line) < 100_000 and "\0" not in line
+    return (
+        [name.strip() for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+        if fits
+        else []
+    )
+
+
+def find_series_header(lines: Sequence[str], reading_like: Selection | None, *, certain: bool) -> Header | None:
+    """The first line of names that the model reads, or else over rows in which most columns hold numbers. Unless the
+    file is `certain` to be a series, some numbers must have a fraction, and no column may be named for words."""
+    wanted = {_key(reading_like.names[k]) for k in reading_like.inputs} if reading_like and reading_like.names else None
+    for (number, line), delimiter in product(enumerate(lines[:_TITLE_ROWS]), ";\t,|"):
+        names = _split(line, delimiter)
+        if wanted and certain:
+            if wanted <= set(map(_key, names)):
+                return Header(number, delimiter, names)
+            continue
+        rows = [parse_cells(row, delimiter) for each in lines[number + 1 :] if any(row := _split(each, delimiter))]
+        rows = [row for row in rows if len(row) == len(names)] if len(names) > 1 else []
+        columns = [
+            column
+            for column in zip(*rows, strict=True)
+            if 2 * sum(isinstance(cell, float) for cell in column) > len(rows)
+        ]
+        is_header = sum(map(bool, names)) >= len(names) - 1 and all(
+            isinstance(cell, str) for cell in parse_cells(list(filter(None, names)), delimiter)
+        )
+        has_fractions = any(isinstance(cell, float) and cell % 1 > 0 for column in columns for cell in column)
+        is_plain = has_fractions and _find(names, _WORD_NAMES) is None and 2 * len(columns) >= len(names) - 2
+        # Without commas or a label column's name, the first line may be a token like any other.
+        is_named = delimiter in ",;" or _find(names, _LABEL_NAMES) is not None
+        if is_header and columns and 2 * len(rows) >= len(lines) - number - 1 and (certain or (is_plain and is_named)):
+            return Header(number, delimiter, names)
     return None
 
 
@@ -79,6 +120,8 @@ def _select(header: Header, keys: list[int], reading: Reading) -> Selection:
         raise reading.error(header.line + 1, "there is no label column")
     if chosen := options.columns or remembered[:-1]:
         inputs = [_index(column, header, reading) for column in chosen]
+    elif reading.format == "series":
+        inputs = [k for k in free if k not in (label, *more) and _key(names[k]) not in (*_TIME_NAMES, "id")]
     else:
         # The words, and what lies between them and the label: columns beyond may be numbers, or may leak.
         free = [index for index in free if index not in (label, *more)]
@@ -127,12 +170,38 @@ def read_table(lines: Iterator[str], reading: Reading) -> Iterator[Example]:
     names = header.names
     sentence = _find(names, [_key(id_column)] if id_column else _ID_NAMES) or 0
     document = _find(names, _DOCUMENT_NAMES)
-    keys = [sentence] if document in (None, sentence) else [document or 0, sentence]
-    reading.selection = selection = _select(header, keys, reading)
-    used = max(*selection.inputs, *selection.labels, *keys)
+    keys, n_examples, n_rows = [sentence] if document in (None, sentence) else [document or 0, sentence], 0, 0
+    for example in _examples(chain(head[header.line + 1 :], lines), header, keys, reading):
+        n_examples, n_rows = n_examples + 1, n_rows + len(example.tokens)
+        yield example
+    if n_rows == n_examples > 1 and _key(names[sentence]) == "id" and not id_column:
+        raise reading.error(header.line + 1, "the column id numbers rows, not sentences; name one with --id-column")
 
-    example, current, seen, n_rows = None, ("",) * len(keys), set(), 0
-    for number, row in _rows(chain(head[header.line + 1 :], lines), header, reading):
+
+def read_series(lines: Iterator[str], reading: Reading) -> Iterator[Example]:
+    """Without a column that names each row's recording, the file is one."""
+    like, id_column, head, header = reading.options.like, reading.options.id_column, [], None
+    for line in islice(lines, 200):
+        head.append(line)
+        if like and like.names and (header := find_series_header(head, like, certain=True)):
+            break
+    if not (header := header or find_series_header(head, like, certain=True)):
+        wanted = f"with {', '.join(map(like.name, like.inputs))}" if like and like.names else "over columns of numbers"
+        raise reading.error(1, f"found no header {wanted}")
+    recording = _find(header.names, [*_RECORDING_NAMES, *_ID_NAMES[:-1]])
+    keys = [_index(id_column, header, reading)] if id_column else [] if recording is None else [recording]
+    for example in _examples(chain(head[header.line + 1 :], lines), header, keys, reading):
+        assert reading.selection
+        yield example._replace(tokens=Table(example.tokens, map(reading.selection.name, reading.selection.inputs)))
+
+
+def _examples(lines: Iterator[str], header: Header, keys: list[int], reading: Reading) -> Iterator[Example]:
+    """An example ends where the columns `keys` change. All but the last of them name its document."""
+    names, options = header.names, reading.options
+    reading.selection = selection = _select(header, keys, reading)
+    used = max([*selection.inputs, *selection.labels, *keys])
+    example, current, seen = None, ("",) * len(keys), set()
+    for number, row in _rows(lines, header, reading):
         row = [field.strip(" ") for field in row]
         if not any(row) or row == names:
             continue
@@ -140,26 +209,32 @@ def read_table(lines: Iterator[str], reading: Reading) -> Iterator[Example]:
             raise reading.error(number, f"found {len(row)} field(s) where the header has {len(names)}")
         # An id may be written only on its sentence's first row.
         key = tuple(row[index] or before for index, before in zip(keys, current, strict=True))
-        if not key[-1]:
-            raise reading.error(number, f"{names[sentence]} is empty")
+        if keys and not key[-1]:
+            raise reading.error(number, f"{names[keys[-1]]} is empty")
         if key != current or not example:
             if key in seen:
                 raise reading.error(
-                    number, f"{names[sentence]} {key[-1]!r} is back after another; keep a sentence's rows together"
+                    number, f"{names[keys[-1]]} {key[-1]!r} is back after another; keep a sentence's rows together"
                 )
             if example:
                 yield example
             example = Example([], None if selection.label is None else [], key[:-1] != current[:-1])
             seen.add(current := key)
-        fields = tuple(row[index] for index in selection.inputs)
-        n_rows += 1
-        example.tokens.append(fields if len(fields) > 1 else fields[0])
+        fields = tuple([row[index] for index in selection.inputs])
+        example.tokens.append(
+            parse_cells(fields, header.delimiter)
+            if reading.format == "series"
+            else fields
+            if len(fields) > 1
+            else fields[0]
+        )
         if example.labels is not None:
-            labels = tuple(row[index] for index in selection.labels)
-            if not all(labels) and reading.options.labelled:
+            labels = tuple([row[index] for index in selection.labels])
+            if not all(labels) and options.labelled and not options.partial:
                 raise reading.error(number, "the label is empty")
             example.labels.append(labels if len(labels) > 1 else labels[0])
-    if n_rows == len(seen) > 1 and _key(names[sentence]) == "id" and not id_column:
-        raise reading.error(header.line + 1, "the column id numbers rows, not sentences; name one with --id-column")
+        if options.by_token:
+            yield example
+            example = Example([], example.labels and [])
     if example:
         yield example

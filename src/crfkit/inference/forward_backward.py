@@ -38,7 +38,7 @@ def forward_backward(lattice: Lattice, edges: EdgeScores, weights: Array, first:
     """Fill `marginals` and return log Z, for centred rows of scores. `first` is where `edges` begin."""
     log_z = _scaled_pass(lattice, edges, weights, first, length)
     lattice.scalars[IN_LOG_SPACE] = math.isnan(log_z)
-    return _log_pass(lattice, edges, weights, first, length) if math.isnan(log_z) else log_z
+    return log_pass(lattice, edges, weights, first, length) if math.isnan(log_z) else log_z
 
 
 @kernel
@@ -98,7 +98,7 @@ def _log_times(lattice: Lattice, row: Array, start: int, target: Array, to: int)
 
 
 @kernel
-def _log_pass(lattice: Lattice, edges: EdgeScores, weights: Array, first: int, length: int) -> float:
+def log_pass(lattice: Lattice, edges: EdgeScores, weights: Array, first: int, length: int) -> float:
     """Leaves log a in `forward` and log b in `backward`, each row centred."""
     stride, lanes = lattice.stride, lattice.lanes
     scores, forward, backward, marginals = (lattice.scores, lattice.forward, lattice.backward, lattice.marginals)
@@ -167,7 +167,7 @@ def add_local_counts(lattice: Lattice, edges: EdgeScores, position: int, scale: 
         table, value = edges.tables[k], scale * edges.values[k]
         for cell in range(edges.table_offsets[table], edges.table_offsets[table + 1]):
             probability = matrices[local + edges.previous[cell] * stride + edges.current[cell]]
-            target[edges.first_weight + cell] += value * probability
+            target[edges.indexes[cell]] += value * probability
 
 
 @kernel

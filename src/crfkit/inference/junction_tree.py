@@ -4,10 +4,11 @@ Forwards they give log Z. Backwards they give the derivative of log Z by each ta
 it receives: a table times its derivative is its marginal. Nothing is divided, so zeros need no care.
 """
 
-import math
+from typing import NamedTuple
 
 import numpy as np
 
+from crfkit.inference.choices import best_of, choose_best, list_options, take_option
 from crfkit.inference.junction_plan import (
     AXES,
     BLOCK,
@@ -43,8 +44,8 @@ from crfkit.inference.semiring import (
     to_score,
     zero,
 )
-from crfkit.inference.topology import GraphWork, Topology
-from crfkit.runtime.jit import Array, inlined, kernel
+from crfkit.inference.topology import GraphWork, Topology, row_of
+from crfkit.runtime.jit import Array, implements, inlined, kernel
 from crfkit.runtime.simd import lanes_of, load, splat, store
 
 _LANES = lanes_of(BLOCK)
@@ -230,31 +231,57 @@ def exact_marginals(graph: Topology, work: GraphWork, example: int, plans: Plans
     return log_z
 
 
+class Eliminated(NamedTuple):
+    """A space of choices: the steps of a plan, last first. One that eliminates nothing has one option."""
+
+    graph: Topology
+    work: GraphWork
+    example: int
+    plans: Plans
+    last: int
+
+
+@kernel
+def eliminate(
+    graph: Topology, work: GraphWork, example: int, plans: Plans, plan: int, ring: int
+) -> tuple[Eliminated, int]:
+    """Make a MAX or LOG pass, and return its space and number of turns. Fixed variables take no turn."""
+    _forward(graph, work, example, plans, plan, ring)
+    first, end = plans.step_offsets[plan], plans.step_offsets[plan + 1]
+    return Eliminated(graph, work, example, plans, end - 1), end - first
+
+
+@implements(list_options, Eliminated)
+def _list_options(space: Eliminated, turn: int, states: Array, values: Array) -> int:
+    graph, work, example, plans, last = space
+    steps, axes, step, first = plans.steps, plans.axes, last - turn, graph.variable_offsets[example]
+    if steps[step, ELIMINATED] < 0:
+        values[0] = 0
+        return 1
+    left, right = _address(graph, work, example, steps, step, LEFT), _address(graph, work, example, steps, step, RIGHT)
+    free = 0
+    for axis in range(steps[step, AXES], steps[step, LOOPS]):
+        if axes[axis, VARIABLE] == steps[step, ELIMINATED]:
+            free = axis
+        else:
+            state = states[first + axes[axis, VARIABLE]]
+            left, right = left + state * axes[axis, 0], right + state * axes[axis, 1]
+    for state in range(axes[free, LENGTH]):
+        values[state] = work.values[left + state * axes[free, 0]] + work.values[right + state * axes[free, 1]]
+    return axes[free, LENGTH]
+
+
+@implements(take_option, Eliminated)
+def _take_option(space: Eliminated, turn: int, states: Array, option: int) -> None:
+    variable = space.plans.steps[space.last - turn, ELIMINATED]
+    if variable >= 0:
+        states[space.graph.variable_offsets[space.example] + variable] = option
+
+
 @kernel
 def exact_states(graph: Topology, work: GraphWork, example: int, plans: Plans, plan: int, states: Array) -> None:
     """Write the best states. Variables that the plan takes as fixed get their best score's state."""
-    _forward(graph, work, example, plans, plan, MAX)
-    steps, axes, first = plans.steps, plans.axes, graph.variable_offsets[example]
-    for variable in range(first, graph.variable_offsets[example + 1]):
-        row, states[variable] = work.first_row + (variable - first) * graph.stride, 0
-        for state in range(graph.cardinalities[variable]):
-            if work.scores[row + state] > work.scores[row + states[variable]]:
-                states[variable] = state
-    for step in range(plans.step_offsets[plan + 1] - 1, plans.step_offsets[plan] - 1, -1):
-        if steps[step, ELIMINATED] < 0:
-            continue
-        left, right = (
-            _address(graph, work, example, steps, step, LEFT),
-            _address(graph, work, example, steps, step, RIGHT),
-        )
-        free, top = 0, -math.inf
-        for axis in range(steps[step, AXES], steps[step, LOOPS]):
-            if axes[axis, VARIABLE] == steps[step, ELIMINATED]:
-                free = axis
-            else:
-                state = states[first + axes[axis, VARIABLE]]
-                left, right = left + state * axes[axis, 0], right + state * axes[axis, 1]
-        for state in range(axes[free, LENGTH]):
-            value = work.values[left + state * axes[free, 0]] + work.values[right + state * axes[free, 1]]
-            if value > top:
-                top, states[first + steps[step, ELIMINATED]] = value, state
+    for variable in range(graph.variable_offsets[example], graph.variable_offsets[example + 1]):
+        states[variable] = best_of(work.scores[row_of(graph, work, example, variable) :], graph.cardinalities[variable])
+    space, n_turns = eliminate(graph, work, example, plans, plan, MAX)
+    choose_best(space, n_turns, states, work.scratch)

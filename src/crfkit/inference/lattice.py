@@ -41,7 +41,7 @@ class EdgeScores(NamedTuple):
 
     The transition into position p adds values[k] * table[k] for k in offsets[p]:offsets[p + 1]. A table
     is the cells table_offsets[table]:table_offsets[table + 1], and cell c is the pair (previous[c],
-    current[c]) with the score weights[first_weight + c].
+    current[c]) with the score weights[indexes[c]].
     """
 
     offsets: Array
@@ -50,7 +50,7 @@ class EdgeScores(NamedTuple):
     table_offsets: Array
     previous: Array
     current: Array
-    first_weight: int
+    indexes: Array
 
 
 def new_lattice(n_labels: int, stride: int, lanes: Lanes, dtype: Any, max_length: int) -> Lattice:
@@ -93,7 +93,7 @@ def local_transitions(lattice: Lattice, edges: EdgeScores, weights: Array, posit
         table = edges.tables[k]
         for cell in range(edges.table_offsets[table], edges.table_offsets[table + 1]):
             at = local + edges.previous[cell] * down + edges.current[cell] * across
-            matrices[at] += edges.values[k] * weights[edges.first_weight + cell]
+            matrices[at] += edges.values[k] * weights[edges.indexes[cell]]
     return exponentiate(matrices, local, size, local, lanes) if kind >= FACTORS else 0.0
 
 

@@ -1,94 +1,86 @@
-"""The n best labellings of a chain, exactly.
+"""The n best labellings, exactly.
 
-Every labelling but the best follows an earlier one back from the end, takes the next best label at some token, and
-from there the best way to the start. So each labelling that is found offers one candidate at every token up to the
-one where it branched off.
+Every labelling but the best follows an earlier one for some turns, takes the next best option there, and from then on
+the best. So each labelling that is found offers one candidate at every turn from the one where it branched off.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from crfkit.inference.lattice import SCORES, TRANSPOSED, EdgeScores, Lattice, transition_into
+from crfkit.inference.choices import best_of, list_options, take_option
 from crfkit.runtime.jit import Array, inlined, kernel
+from crfkit.runtime.memory import require_memory
+
+MAX_N_BEST = 10_000
 
 
-class Candidates(NamedTuple):
-    """A row for each labelling found, by token: its candidate's label, and how far that falls behind the best path."""
+class Offers(NamedTuple):
+    """A row for each labelling found, by turn: its candidate's option, and that candidate's score less the best."""
 
-    labels: Array
-    deficits: Array
-    best_tokens: Array
-
-
-def new_candidates(n: int, max_length: int) -> Candidates:
-    return Candidates(np.empty((n, max_length), np.int32), np.empty((n, max_length)), np.empty(n, np.int64))
+    options: Array
+    scores: Array
+    best_turns: Array
+    best_scores: Array
 
 
-@inlined
-def _two_best(lattice: Lattice, t: int, into: int, taken: int) -> tuple[int, int, float]:
-    """The label at t, which is the best unless `taken` names it; the next in rank; and the gap between them.
+class Ranking(NamedTuple):
+    """paths[rank] has a labelling for each example, and scores[example, rank] is its score less the best, or -inf."""
 
-    `into` is where the transitions into the label at t + 1 start, or -1. Ties rank the lower label first.
-    """
-    row, own, top, runner, second = t * lattice.stride, taken, -math.inf, 0, -math.inf
-    if taken >= 0:
-        top = lattice.forward[row + taken] + (lattice.matrices[into + taken] if into >= 0 else 0.0)
-    for label in range(lattice.n_labels):
-        value = lattice.forward[np.uint64(row + label)] + (
-            lattice.matrices[np.uint64(into + label)] if into >= 0 else 0.0
+    paths: Array
+    scores: Array
+
+    @staticmethod
+    def blank(n: int, offsets: Array, max_turns: int) -> tuple["Ranking", Offers]:
+        require_memory(32.0 * n * offsets[-1], f"{n:,} labellings of {offsets[-1]:,} tokens")
+        offers = Offers(
+            np.empty((n, max_turns), np.int32), np.empty((n, max_turns)), np.empty(n, np.int64), np.empty(n)
         )
-        if taken < 0 and value > top:
-            own, top, runner, second = label, value, own, top
-        elif value > second and (value < top or (value == top and label > own)):
-            runner, second = label, value
-    return own, runner, top - second
+        return Ranking(np.zeros((n, offsets[-1]), np.int32), np.full((len(offsets) - 1, n), -np.inf)), offers
 
 
 @inlined
-def _smallest(values: Array, count: int) -> int:
-    best = 0
-    for k in range(count):
-        best = k if values[k] < values[best] else best
-    return best
+def _next_after(values: Array, count: int, taken: int) -> tuple[int, float]:
+    """The option that ranks next, and the change in value."""
+    top, runner, second = values[taken], 0, -math.inf
+    for option in range(count):
+        value = values[np.uint64(option)]
+        if value > second and (value < top or (value == top and option > taken)):
+            runner, second = option, value
+    return runner, second - top
+
+
+@inlined
+def _note_best(offers: Offers, rank: int, n_turns: int) -> None:
+    offers.best_turns[rank] = turn = best_of(offers.scores[rank], n_turns)
+    offers.best_scores[rank] = offers.scores[rank, turn]
 
 
 @kernel
 def n_best(
-    lattice: Lattice,
-    edges: EdgeScores,
-    weights: Array,
-    first: int,
-    length: int,
-    offers: Candidates,
-    paths: Array,
-    deficits: Array,
-) -> int:
-    """After `viterbi`: fill paths[rank, first:], and how far each falls behind the best. Return how many there are."""
-    parent, branch, taken, deficit = 0, length - 1, -1, 0.0
-    for rank in range(len(deficits)):
-        deficits[rank] = deficit
-        for t in range(branch + 1, length):
-            paths[rank, first + t] = paths[parent, first + t]
-        for t in range(branch, -1, -1):
-            into = -1
-            if t + 1 < length:
-                matrix = transition_into(lattice, edges, weights, first + t + 1, SCORES + TRANSPOSED)[0]
-                into = matrix + paths[rank, first + t + 1] * lattice.stride
-            paths[rank, first + t], offers.labels[rank, t], gap = _two_best(
-                lattice, t, into, taken if t == branch else -1
-            )
-            offers.deficits[rank, t] = deficit + gap
-        for t in range(branch + 1, length):
-            offers.deficits[rank, t] = math.inf
-        offers.best_tokens[rank], deficit = _smallest(offers.deficits[rank], length), math.inf
-        for earlier in range(rank + 1 if length else 0):
-            if offers.deficits[earlier, offers.best_tokens[earlier]] < deficit:
-                parent, deficit = earlier, offers.deficits[earlier, offers.best_tokens[earlier]]
-        if deficit == math.inf:
-            return rank + 1
-        branch = offers.best_tokens[parent]
-        taken, offers.deficits[parent, branch] = offers.labels[parent, branch], math.inf
-        offers.best_tokens[parent] = _smallest(offers.deficits[parent], length)
-    return len(deficits)
+    space: Any, n_turns: int, first: int, last: int, offers: Offers, paths: Array, scores: Array, values: Array
+) -> None:
+    """After a MAX pass: fill paths[rank, first:last] and `scores`, as far as there are labellings."""
+    parent, branch, score = 0, 0, 0.0
+    for rank in range(len(scores)):
+        scores[rank], path = score, paths[rank]
+        for at in range(first, last):
+            path[at] = paths[parent, at]
+        for turn in range(branch):
+            offers.scores[rank, turn] = -math.inf
+        for turn in range(branch, n_turns):
+            count = list_options(space, turn, path, values)
+            taken = offers.options[parent, turn] if rank and turn == branch else best_of(values, count)
+            take_option(space, turn, path, taken)
+            offers.options[rank, turn], change = _next_after(values, count, taken)
+            offers.scores[rank, turn] = score + change
+        if first == last:
+            return
+        _note_best(offers, rank, n_turns)
+        parent = best_of(offers.best_scores, rank + 1)
+        branch, score = offers.best_turns[parent], offers.best_scores[parent]
+        if score == -math.inf:
+            return
+        offers.scores[parent, branch] = -math.inf
+        _note_best(offers, parent, n_turns)

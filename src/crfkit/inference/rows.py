@@ -64,12 +64,13 @@ def centre_rows(scores: Array, start: int, n_rows: int, stride: int, lanes: Lane
 
 
 @kernel
-def adjust_rows(scores: Array, start: int, n_rows: int, changes: Array, stride: int, lanes: Lanes) -> float:
-    """Add a two-dimensional array, and centre again."""
-    for row in range(n_rows):
-        for label in range(changes.shape[1]):
-            scores[start + row * stride + label] += changes[row, label]
-    return centre_rows(scores, start, n_rows, stride, lanes)
+def adjust_rows(scores: Array, table: Array, rows: Array, stride: int, lanes: Lanes) -> float:
+    """Add table[rows[k]] to row k, and centre again."""
+    for row in range(len(rows)):
+        chosen = np.uint64(rows[row])
+        for label in range(table.shape[1]):
+            scores[np.uint64(row * stride + label)] += table[chosen, np.uint64(label)]
+    return centre_rows(scores, 0, len(rows), stride, lanes)
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 open[t][d] is the mass of the labellings whose segment has reached d + 1 tokens at t, by its label:
 
-    open[t][0] = enter[t] * first[t] * inside[t],    open[t][d] = open[t-1][d-1] * inside[t]
+    open[t][0] = enter[t] * first[t],    open[t][d] = open[t-1][d-1] * inside[t]
     ended[t] = sum over d of open[t][d] * close[t][d],    close[t][d] = last[t] * length[d] * segment[t][d]
     enter[t] = ended[t-1] @ (T off its diagonal) + repeatable[t-1] * diagonal of T
 
@@ -42,7 +42,7 @@ from crfkit.runtime.simd import exp, load, splat, store, total, where_positive, 
 
 
 class SegmentLattice(NamedTuple):
-    """The caller fills the chain's `scores`, which are those of the insides, and the fields up to `segments`.
+    """The caller fills the chain's `scores`, for the tokens after a first, and the fields up to `segments`.
 
     The chain's `forward` holds `ended`, and its `backward` the derivative by `enter`.
     """
@@ -141,8 +141,7 @@ def _forward(work: SegmentLattice, edges: EdgeScores, weights: Array, first: int
             if t:
                 crossing, diagonal = _cross(work, ring, chain.forward, row - stride, matrix, k)
                 enter = add_product(ring, crossing, diagonal, load(work.repeatable, row - stride + k, lanes))
-            enter = times(ring, enter, from_score(ring, load(work.firsts, row + k, lanes) + shift))
-            store(opens, t * block + k, times(ring, enter, inside))
+            store(opens, t * block + k, times(ring, enter, from_score(ring, load(work.firsts, row + k, lanes) + shift)))
             for d in range(1, work.max_length):
                 at = t * block + d * stride + k
                 going = (
@@ -213,7 +212,7 @@ def _backward(
                     store(work.first_marginals, row + k, marginal)
                 slope = times(ring, slope, chain.scales[t])
                 exposure = exposure + slope
-                store(slopes, at, _if_reachable(work, ring, d, k, times(ring, slope, inside)))
+                store(slopes, at, _if_reachable(work, ring, d, k, times(ring, slope, inside) if d else slope))
             store(chain.marginals, row + k, marginal)
             store(chain.backward, row + k, load(slopes, k, lanes))
     return to_score(ring, mass), total(exposure)

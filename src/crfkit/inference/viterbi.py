@@ -1,10 +1,12 @@
 """The best labelling of a chain, and the score of a given one."""
 
 import math
+from typing import NamedTuple
 
+from crfkit.inference.choices import list_options, take_option
 from crfkit.inference.lattice import SCORES, TRANSPOSED, EdgeScores, Lattice, transition_into
-from crfkit.inference.rows import centre, max_plus
-from crfkit.runtime.jit import Array, inlined, kernel
+from crfkit.inference.rows import add_scaled, centre, copy, max_plus
+from crfkit.runtime.jit import Array, implements, inlined, kernel
 from crfkit.runtime.simd import find, largest, load, store, width
 
 # Rows are recentred this often, so that a long sequence does not use up their precision.
@@ -46,6 +48,32 @@ def viterbi(lattice: Lattice, edges: EdgeScores, weights: Array, first: int, len
         labels[first + t] = label
 
 
+class Backtrack(NamedTuple):
+    """A space of choices after `viterbi`: the labels from the last token to the first."""
+
+    lattice: Lattice
+    edges: EdgeScores
+    weights: Array
+    first: int
+    length: int
+
+
+@implements(list_options, Backtrack)
+def _list_options(space: Backtrack, turn: int, labels: Array, values: Array) -> int:
+    lattice, edges, weights, first, length = space
+    t, stride, lanes = length - 1 - turn, lattice.stride, lattice.lanes
+    copy(lattice.forward, t * stride, stride, values, 0, lanes)
+    if turn:
+        matrix = transition_into(lattice, edges, weights, first + t + 1, SCORES + TRANSPOSED)[0]
+        add_scaled(lattice.matrices, matrix + labels[first + t + 1] * stride, stride, 1.0, values, 0, lanes)
+    return lattice.n_labels
+
+
+@implements(take_option, Backtrack)
+def _take_option(space: Backtrack, turn: int, labels: Array, option: int) -> None:
+    labels[space.first + space.length - 1 - turn] = option
+
+
 @kernel
 def edge_cell(edges: EdgeScores, table: int, previous: int, current: int) -> int:
     """The cell of a table for one pair of labels, or -1. Cells are sorted by pair."""
@@ -69,7 +97,7 @@ def transition_score(
     for k in range(edges.offsets[position], edges.offsets[position + 1]):
         cell = edge_cell(edges, edges.tables[k], previous, current)
         if cell >= 0:
-            score += edges.values[k] * weights[edges.first_weight + cell]
+            score += edges.values[k] * weights[edges.indexes[cell]]
     return score
 
 

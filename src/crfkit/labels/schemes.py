@@ -39,18 +39,21 @@ def strays(scheme: str, tags: TagSet, ids: NDArray[Any], offsets: NDArray[Any]) 
     return stray
 
 
-def detect_scheme(tags: TagSet, ids: NDArray[Any], offsets: NDArray[Any]) -> str | None:
-    """The scheme with the fewest strays, provided that at least half of the spans follow it."""
+def fitting_schemes(tags: TagSet) -> list[str]:
+    """Those that these labels could follow."""
     roles = set(tags.roles.tolist())
     if END in roles and not roles & {BEGIN, SINGLE}:
-        return None  # IOE, which marks ends only
+        return []  # IOE, which marks ends only
     # Without O or S, some lengths have no valid labelling in IOBES.
     can_close = roles & {END, SINGLE} and roles & {OUTSIDE, SINGLE}
-    found = {scheme: strays(scheme, tags, ids, offsets) for scheme in SCHEMES if scheme != "IOBES" or can_close}
-    if BEGIN in roles:
-        del found["IO"]
-    best = min(found, key=lambda scheme: found[scheme].sum())
-    return best if len(found[best]) and found[best].mean() <= 0.5 else None
+    return [scheme for scheme in SCHEMES if (scheme != "IOBES" or can_close) and (scheme != "IO" or BEGIN not in roles)]
+
+
+def detect_scheme(tags: TagSet, ids: NDArray[Any], offsets: NDArray[Any]) -> str | None:
+    """The scheme with the fewest strays, provided that at least half of the spans follow it."""
+    found = {scheme: strays(scheme, tags, ids, offsets) for scheme in fitting_schemes(tags)}
+    best = min(found, key=lambda scheme: found[scheme].sum(), default=None)
+    return best if best and len(found[best]) and found[best].mean() <= 0.5 else None
 
 
 def role_letters(labels: Sequence[str]) -> dict[int, str]:

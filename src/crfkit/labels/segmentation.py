@@ -66,15 +66,21 @@ class Segmentation(NamedTuple):
 
     def label_ids(self, states: NDArray[Any], offsets: NDArray[Any]) -> NDArray[Any]:
         types, is_first = states >> 1, states & 1 == 0
-        roles, is_last = np.full(len(states), INSIDE), np.roll(is_first, -1)
-        if self.scheme == "IOB1":
-            is_first[offsets[offsets < len(states)]] = False
-            roles[is_first & (types == np.roll(types, 1))] = BEGIN
-        elif self.scheme == "IOB2":
-            roles[is_first] = BEGIN
-        elif self.scheme == "IOBES":
-            roles = np.array([INSIDE, BEGIN, END, SINGLE])[is_first + 2 * is_last]
-        return self.spellings[roles, types]
+        repeats = is_first & (types == np.roll(types, 1))
+        repeats[offsets[offsets < len(states)]] = False
+        return self.spell(types, is_first, np.roll(is_first, -1), repeats)
+
+    def spell(self, types: Any, is_first: Any, is_last: Any, repeats: Any) -> NDArray[Any]:
+        """`repeats` is for starting right after a segment of the same type."""
+        begins = repeats if self.scheme == "IOB1" else is_first & (self.scheme in ("IOB2", "IOBES"))
+        ends = is_last & (self.scheme == "IOBES")
+        return self.spellings[np.array([INSIDE, BEGIN, END, SINGLE])[begins + 2 * ends], types]
+
+    def state_masks(self) -> NDArray[Any]:
+        """For each label, the states that have it. IOB1 and IOBES also depend on the neighbours' states."""
+        states = np.arange(2 * len(self.runs))
+        labels = self.spell(states >> 1, states & 1 == 0, states < 0, states < 0)
+        return np.arange(len(self.tags.labels))[:, None] == labels
 
     def label_marginals(self, inside: Any, first: Any, last: Any, alone: Any, repeated: Any) -> NDArray[Any]:
         """Each argument is (tokens, types). `repeated` is for starting right after a segment of the same type."""

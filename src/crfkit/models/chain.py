@@ -3,7 +3,6 @@
 import threading
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +11,10 @@ from crfkit.features.shard import Chunk
 from crfkit.formats.foreign import require
 from crfkit.labels.schemes import allowed_links
 from crfkit.models.base import Model
-from crfkit.models.n_best import MAX_N_BEST, ranked_labellings
+from crfkit.models.constraints import Constraints
+from crfkit.models.n_best import ranked_chains
+from crfkit.models.sequential import SequentialModel
+from crfkit.models.solver import Ranked
 from crfkit.models.spans import Span, chain_spans
 from crfkit.models.weights import Axis, label_axes, link_axes
 from crfkit.runtime.jit import Array, is_compiled
@@ -47,7 +49,7 @@ def chain_axes(model: Model, name: str, labels: Any) -> list[Axis]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ChainModel(Model):
+class ChainModel(SequentialModel):
     @property
     def kind(self) -> str:
         return "chain"
@@ -62,17 +64,19 @@ class ChainModel(Model):
     def restored(cls, kind: str, labels: Any, scheme: Any, settings: dict[str, Any], function: Any) -> dict[str, Any]:
         return {"layout": ChainLayout(len(labels), NO_WEIGHTS, NO_WEIGHTS, NO_WEIGHTS, checked_links(labels, scheme))}
 
-    def predict(self, X: Any) -> list[Any]:
+    def predict(self, X: Any, constraints: Constraints | None = None) -> list[Any]:
         """The most probable labelling of each sequence."""
-        if type(X) is list and len(X) == 1 and (short := self.short_calls()) and (ids := short.tag(X[0])):
+        is_short = type(X) is list and len(X) == 1 and constraints is None
+        if is_short and (short := self.short_calls()) and (ids := short.tag(X[0])):
             return [[self.labels[label] for label in ids]]
-        return super().predict(X)
+        return super().predict(X, constraints)
 
-    def predict_nbest(self, X: Any, n: int = 5) -> list[list[tuple[list[Any], float]]]:
-        """For each sequence, its n most probable labellings with their probabilities, or all that are possible."""
-        if isinstance(n, bool) or not isinstance(n, Integral) or not 1 <= n <= MAX_N_BEST:
-            raise ValueError(f"n must be an integer from 1 to {MAX_N_BEST:,}, not {n!r}")
-        return self._ask(lambda chain, _: ranked_labellings(chain, self.padded_weights, self.labels, int(n)), X)
+    def _ranked(self, structure: Any, chunk: Chunk, n: int, constraints: Constraints | None) -> Ranked:
+        return (
+            super()._ranked(structure, chunk, n, constraints)
+            if constraints
+            else ranked_chains(structure, self.padded_weights, n)
+        )
 
     def _spans(self, structure: Any, chunk: Chunk, states: Array) -> list[list[list[Span]]]:
         return [chain_spans(structure, self.padded_weights, states, self.tag_sets[0])]
@@ -83,7 +87,8 @@ class ChainModel(Model):
 
     @cached_property
     def has_short_calls(self) -> bool:
-        return self.encoder.form == "items" and not self.layout.edges.size
+        is_plain = not (self.layout.edges.size or self.encoder.derivations or self.encoder.takes_missing)
+        return self.encoder.form == "items" and is_plain and self.voters is None
 
     def short_calls(self) -> "ShortCalls | None":
         """This thread's fast path, if the model has one."""

@@ -11,12 +11,15 @@ from crfkit.features.chain_wirings import FactorialWiring, SkipWiring
 from crfkit.features.chunks import as_list, length_of
 from crfkit.features.dataset import Label, labels_for
 from crfkit.features.given_wirings import GraphWiring, TreeWiring
-from crfkit.features.graph_batch import graph_batch
+from crfkit.features.graph_batch import GraphBatch, graph_batch
 from crfkit.features.shard import Chunk
 from crfkit.features.wiring import Wiring, example_offsets
 from crfkit.formats.foreign import require
 from crfkit.models.base import Columns, Model
 from crfkit.models.chain import checked_links
+from crfkit.models.constraints import Constraints
+from crfkit.models.graph_solver import GraphSolver
+from crfkit.models.solver import Solver
 from crfkit.models.weights import Axis, label_axes
 from crfkit.runtime.jit import Array, kernel
 from crfkit.runtime.memory import offsets_of
@@ -43,7 +46,7 @@ def _note_convergence(model: Pairwise, work: PairwiseWork, weights: Array, conve
             converged[example] = work.graph.status[1]
 
 
-def label_columns(wiring: Wiring, chunk: Chunk, y: Sequence[Any]) -> Columns:
+def label_columns(wiring: Wiring, chunk: Chunk, y: Any) -> Columns:
     """The given labels of a chunk, checked to have its shape."""
     rows: list[list[Any]] = []
     for example in chunk.examples:
@@ -68,6 +71,7 @@ def label_columns(wiring: Wiring, chunk: Chunk, y: Sequence[Any]) -> Columns:
         return [rows]
     for number, row in zip(chunk.numbers, rows, strict=True):
         for position, labels in enumerate(row):
+            row[position] = labels = (None,) * wiring.n_columns if labels is None else labels
             if not isinstance(labels, tuple | list) or len(labels) != wiring.n_columns:
                 raise DataTypeError(
                     f"sequence {number}, position {position}: {labels!r:.40} is not {wiring.n_columns} labels"
@@ -108,13 +112,17 @@ class GraphModel(Model):
     def chunks(self, X: Any) -> Iterable[Chunk]:
         return self.layout.wiring.chunks(X)
 
-    def bind(self, chunk: Chunk, dtype: Any = np.float64) -> Any:
+    def graph_batch(self, chunk: Chunk) -> GraphBatch:
         wiring, tokens = self.layout.wiring, self.batch_of(self.encoder.encode(chunk))
         edges = wiring.connect(chunk)
         own = edges.own and self.batch_of(edges.own)
-        return self.layout.bind(
-            graph_batch(tokens, example_offsets(chunk), wiring.n_columns, edges, own, self.layout.lent), dtype
-        )
+        return graph_batch(tokens, example_offsets(chunk), wiring.n_columns, edges, own, self.layout.lent)
+
+    def bind(self, chunk: Chunk, dtype: Any = np.float64) -> Any:
+        return self.layout.bind(self.graph_batch(chunk), dtype)
+
+    def solver(self, structure: Any, chunk: Chunk, constraints: Constraints | None) -> Solver:
+        return GraphSolver(self, structure, chunk, constraints or Constraints())
 
     def axes(self, table: int) -> list[Axis]:
         wiring, support, n, columns = (
@@ -167,10 +175,10 @@ class GraphModel(Model):
         layout = GraphLayout.without_weights(wiring, settings["inference"], allowed)
         return {"layout": layout, "labels": columns if is_factorial else labels}
 
-    def read_labels(self, chunk: Chunk, y: Sequence[Any]) -> Columns:
+    def read_labels(self, chunk: Chunk, y: Any) -> Columns:
         return label_columns(self.layout.wiring, chunk, y)
 
-    def _present(self, chunk: Chunk, columns: Columns) -> list[Any]:
+    def present(self, chunk: Chunk, columns: Columns) -> list[Any]:
         rows = iter(
             columns[0] if len(columns) == 1 else [list(zip(*each, strict=True)) for each in zip(*columns, strict=True)]
         )

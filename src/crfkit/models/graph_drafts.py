@@ -16,13 +16,14 @@ from crfkit.features.graph_batch import graph_batch
 from crfkit.features.wiring import Wiring, chunk_of, example_offsets
 from crfkit.labels.schemes import allowed_links
 from crfkit.models.base import split_pairs
-from crfkit.models.fitting import Draft, Job, LabelColumn, settle_labels
+from crfkit.models.drafts import Draft, Job
 from crfkit.models.graph import GraphModel, label_columns
+from crfkit.models.label_column import Known, LabelColumn, candidates_of, settle_labels
+from crfkit.runtime.checks import check_number
 from crfkit.runtime.jit import Array
 from crfkit.structures.design import WeightOptions, attribute_roles, has_plain_transitions
 from crfkit.structures.graph_layout import GraphLayout, design_graph
 from crfkit.structures.graph_plans import INFERENCE
-from crfkit.training.trainer import check_number
 
 
 def draft_tree(job: Job, X: Any, y: Any, sample_weight: Any) -> Draft:
@@ -53,7 +54,11 @@ def draft_skip_chain(
     y = [as_list(labels, number, "y") for number, labels in enumerate(y)]
     pairs = zip(X, y, strict=True)
     is_flat = any(
-        labels and np.isscalar(labels[0]) and type(tokens) is list and tokens and type(tokens[0]) is list
+        labels
+        and not isinstance(labels[0], list | tuple | np.ndarray)
+        and type(tokens) is list
+        and tokens
+        and type(tokens[0]) is list
         for tokens, labels in pairs
     )
     wiring = SkipWiring(int(max_skips), word_key, bool(skip_features), bool(is_flat), link_key)
@@ -63,23 +68,31 @@ def draft_skip_chain(
 def draft_factorial(job: Job, X: Any, y: Any, sample_weight: Any, inference: str = "auto") -> Draft:
     X, y = split_pairs(X, y)
     y = [as_list(labels, number, "y") for number, labels in enumerate(y)]
-    first = next(chain.from_iterable(y), (None, None))
+    first = next((each for each in chain.from_iterable(y) if each is not None), (None, None))
     if not isinstance(first, tuple | list) or len(first) < 2:
         raise DataTypeError(f"a factorial model needs a tuple of two or more labels for each token, not {first!r:.40}")
     return _draft(job, FactorialWiring(len(first)), inference, X, y, sample_weight)
 
 
-def _column(rows: Sequence[list[Any]], numbers: Sequence[int], offsets: Array, options: WeightOptions) -> LabelColumn:
-    numbering, ids = LabelNumbering(), list[int]()
+def _column(
+    rows: Sequence[list[Any]], numbers: Sequence[int], offsets: Array, options: WeightOptions, known: Known
+) -> LabelColumn:
+    numbering, ids = LabelNumbering(takes_partial=True), list[int]()
     for number in numbers:
         numbering.check(rows[number], number)
         ids.extend(numbering.number(rows[number]))
-    return settle_labels(numbering.labels(), np.array(ids, np.int32), offsets, options)
+    return settle_labels(numbering.labels(), np.array(ids, np.int32), offsets, numbers, options, known)
 
 
 def _draft(job: Job, wiring: Wiring, inference: str, X: list[Any], y: list[Any], sample_weight: Any) -> Draft:
     if inference not in INFERENCE:
         raise ValueError(f"inference must be one of {', '.join(INFERENCE)}, not {inference!r}")
+    if job.base:
+        if (job.base.kind, len(job.base.label_columns)) != (wiring.kind, wiring.n_columns):
+            raise ValueError(
+                f"this {job.base.kind} model cannot be trained further on the data of a {wiring.kind} model"
+            )
+        wiring = job.base.layout.wiring
     examples = [wiring.read(given, number) for number, given in enumerate(X)]
     weights = np.ones(len(X)) if sample_weight is None else checked_weights(sample_weight)
     if len(weights) != len(X):
@@ -89,11 +102,11 @@ def _draft(job: Job, wiring: Wiring, inference: str, X: list[Any], y: list[Any],
     dataset = job.encode(whole.sequences, given[0], np.repeat(weights, [len(each.sequences) for each in examples]))
     options = replace(job.options, span_constraints=job.options.span_constraints and wiring.has_chains)
     offsets = dataset.batch.example_offsets
-    columns = [settle_labels(dataset.labels, dataset.label_ids, offsets, options)]
-    columns += [_column(rows, dataset.numbers, offsets, options) for rows in given[1:]]
+    columns = [replace(job, options=options).settle(dataset)]
+    columns += [_column(rows, dataset.numbers, offsets, options, job.known(k)) for k, rows in enumerate(given[1:], 1)]
 
     chunk = chunk_of([each for each in examples if weights[each.number] and any(map(length_of, each.sequences))])
-    wiring = wiring.fitted_to(chunk.examples)
+    wiring = wiring.fitted_to(chunk.examples, bool(job.base))
     edges = wiring.connect(chunk)
     own = edges.own and edges.own.batch.renumbered(dataset.vocabulary.add(edges.own.names))
     for_nodes, for_edges = attribute_roles(dataset, options.edge_features)
@@ -110,11 +123,15 @@ def _draft(job: Job, wiring: Wiring, inference: str, X: list[Any], y: list[Any],
         np.column_stack([each.ids for each in columns]).ravel(),
         weights[[each.number for each in chunk.examples]],
     )
+    candidates = None
+    if any(each.sets is not None for each in columns):
+        candidates, alternatives = candidates_of([each.masks() for each in columns], states)
+        batch = batch._replace(variables=replace(batch.variables, candidates=alternatives))
     dtype = job.precision(batch.variables, batch.edges)
     design = design_graph(
         blank, batch, states, for_nodes, has_plain_transitions(dataset), weights, options, dtype, job.threads
     )
-    labels, _, schemes, n_strays = zip(*columns, strict=True)
+    labels, _, schemes, n_strays, *_ = zip(*columns, strict=True)
     labels, scheme = (labels, list(schemes)) if len(columns) > 1 else (labels[0], schemes[0])
     model = GraphModel(labels, dataset.encoder, dataset.vocabulary.names, design.layout, np.zeros(0), scheme)
-    return Draft(model, design, sum(n_strays))
+    return Draft(model, job.supervised(design, columns, candidates), sum(n_strays), chunk.example_numbers)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from crfkit.errors import ModelFileError
+from crfkit.features.functions import FunctionsDiffer
 from crfkit.formats.crfpp_model import read_crfpp_model
 from crfkit.formats.crfsuite_model import MAGIC, read_crfsuite_model
 from crfkit.formats.model_file import read_model_file
@@ -33,6 +34,8 @@ def _reporting_damage(name: str) -> Iterator[None]:
         raise ModelFileError(
             f"{name} is damaged, or needs another encoding (crfkit convert --encoding): {error}"
         ) from None
+    except FunctionsDiffer:
+        raise
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError, struct.error) as error:
         fault = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ModelFileError(f"{name} is damaged or unsupported: {fault}") from None
@@ -57,7 +60,8 @@ def load_foreign(content: bytes, name: str, n_jobs: int | None = None, encoding:
 def load(path: FilePath, *, n_jobs: int | None = None, encoding: str = "utf-8", function: Any = None) -> Model:
     """The fitted model in a file. No code in the file is run, and scikit-learn is not imported.
 
-    `encoding` is that of a CRF++ text model. `function` is the model's `segment_features` or `link_key`.
+    `encoding` is that of a CRF++ text model. `function` is the model's `segment_features`, `link_key` or
+    `feature_functions`.
     """
     check_n_jobs(n_jobs)
     with open(path, "rb") as file:

@@ -8,13 +8,14 @@ import numpy as np
 from crfkit.formats.foreign import require
 from crfkit.models.base import Model
 from crfkit.models.chain import chain_axes, checked_links
+from crfkit.models.sequential import SequentialModel
 from crfkit.models.weights import Axis, label_axes
 from crfkit.structures.second_order import SecondOrderLayout
 from crfkit.structures.support import NO_WEIGHTS
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SecondOrderModel(Model):
+class SecondOrderModel(SequentialModel):
     TABLE_NAMES: ClassVar[tuple[str, ...]] = (*Model.TABLE_NAMES, "triples")
 
     @property

@@ -15,8 +15,9 @@ from crfkit.formats.foreign import require
 from crfkit.inference.lattice import LOCAL
 from crfkit.inference.segments import boundary_marginals
 from crfkit.labels.segmentation import Segmentation, is_span_list, tags_of_spans
-from crfkit.models.base import Columns, Model
+from crfkit.models.base import Columns
 from crfkit.models.chain import chain_axes, checked_links
+from crfkit.models.sequential import SequentialModel
 from crfkit.models.spans import Span, grouped_spans
 from crfkit.models.weights import Axis
 from crfkit.runtime.jit import Array, kernel
@@ -26,6 +27,7 @@ from crfkit.structures.protocol import infer, load_weights, score
 from crfkit.structures.semi_markov import SemiMarkov, SemiMarkovWork
 from crfkit.structures.semi_markov_design import MAX_LENGTH, SemiMarkovLayout
 from crfkit.structures.support import NO_WEIGHTS
+from crfkit.structures.unrolling import Unrolled, unroll_segments
 
 SPAN_FORMS: dict[str | None, Callable[[Any], Any]] = {None: lambda label: label, "str": str, "int": int}
 
@@ -57,7 +59,7 @@ def _infer_segments(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SemiMarkovModel(Model):
+class SemiMarkovModel(SequentialModel):
     """Trained on lists of spans, it works on their IOB2 tags, and `span_form` names the type of their labels."""
 
     TABLE_NAMES: ClassVar[tuple[str, ...]] = (
@@ -91,6 +93,13 @@ class SemiMarkovModel(Model):
     @property
     def max_lengths_(self) -> dict[Any, int]:
         return dict(zip(self._type_names, self.layout.max_lengths.tolist(), strict=True))
+
+    @property
+    def span_types(self) -> Sequence[Any]:
+        return list(map(SPAN_FORMS[self.span_form], self.tag_sets[0].type_names))
+
+    def unroll(self, weights: Array) -> Unrolled:
+        return unroll_segments(self.layout, weights, self.segmentation)
 
     def bind(self, chunk: Chunk, dtype: Any = np.float64) -> Any:
         batch = self.batch_of(self.encoder.encode(chunk))
@@ -186,7 +195,7 @@ class SemiMarkovModel(Model):
         found = self.segmentation.label_marginals(*self._infer(structure, False)[0].transpose(2, 0, 1))
         return np.where(found > 1e-100, found, 0)
 
-    def read_labels(self, chunk: Chunk, y: Sequence[Any]) -> Columns:
+    def read_labels(self, chunk: Chunk, y: Any) -> Columns:
         if not self.span_form:
             return super().read_labels(chunk, y)
         rows = []
@@ -202,14 +211,14 @@ class SemiMarkovModel(Model):
         return super().spell(chunk, self.segmentation.label_ids(states, chunk.offsets))
 
     def states_of(self, chunk: Chunk, columns: Columns) -> Array:
-        ids = super().states_of(chunk, columns)
+        ids = self.ids_of(chunk, columns)
         states = self.segmentation.states(ids.clip(0), chunk.offsets, self.layout.max_lengths)
         return np.where(self.segmentation.label_ids(states, chunk.offsets) == ids, states, -1).astype(np.int32)
 
-    def _present_labels(self, chunk: Chunk, columns: Columns) -> list[Any]:
+    def present_labels(self, chunk: Chunk, columns: Columns) -> list[Any]:
         if not self.span_form:
             return columns[0]
-        ids = super().states_of(chunk, columns)
+        ids = self.ids_of(chunk, columns)
         starts, ends, types = self.segmentation.tags.spans(ids, chunk.offsets)
         found = grouped_spans(starts, ends, types, np.zeros(len(types)), self._type_names, chunk.offsets)
         return [[span[:3] for span in spans] for spans in found]

@@ -13,11 +13,12 @@ from crfkit.features.segments import SegmentFeatures, SegmentFunction
 from crfkit.features.shard import Chunk
 from crfkit.labels.segmentation import Segmentation, is_span_list, tags_of_spans
 from crfkit.models.base import split_pairs
-from crfkit.models.fitting import Draft, Job, settle_labels
+from crfkit.models.drafts import Draft, Job
+from crfkit.models.label_column import candidates_of
 from crfkit.models.semi_markov import SemiMarkovModel
+from crfkit.runtime.checks import check_number
 from crfkit.runtime.jit import Array
 from crfkit.structures.semi_markov_design import MAX_LENGTH, design_semi_markov
-from crfkit.training.trainer import check_number
 
 # A run loses nothing by being cut, and time and memory grow with the longest segment.
 _LONGEST_PIECE_OF_A_RUN = 100
@@ -35,7 +36,9 @@ def _as_tags(X: list[Any], y: list[Any]) -> tuple[list[Any], str | None]:
     return tags, kinds.pop()
 
 
-def _max_lengths(given: Any, segmentation: Segmentation, types: Array, positions: Array) -> Array:
+def _max_lengths(
+    given: Any, least: Mapping[str, int], segmentation: Segmentation, types: Array, positions: Array
+) -> Array:
     names = segmentation.tags.type_names
     lengths, numbers = np.ones(len(names), np.int64), {str(name): number for number, name in enumerate(names)}
     np.maximum.at(lengths, types, positions + 1)
@@ -47,6 +50,7 @@ def _max_lengths(given: Any, segmentation: Segmentation, types: Array, positions
         if str(name) not in numbers:
             raise ValueError(f"max_length names {name!r}, but the segments' labels are {', '.join(numbers)}")
         lengths[numbers[str(name)]] = length
+    lengths = np.maximum(lengths, [least.get(str(name), 1) for name in names])
     lengths[segmentation.is_outside] = 1
     if lengths.max() > MAX_LENGTH:
         raise DataError(
@@ -73,15 +77,27 @@ def draft_semi_markov(
     y, span_form = _as_tags(X, y)
     dataset = job.encode(X, y, sample_weight)
     offsets = dataset.batch.example_offsets
-    labels, ids, scheme, n_strays = settle_labels(
-        dataset.labels, dataset.label_ids, offsets, replace(job.options, span_constraints=True)
+    column = replace(job, options=replace(job.options, span_constraints=True)).settle(dataset)
+    labels, ids, scheme = column.labels, column.ids, column.scheme
+    segmentation, base = Segmentation.of(labels, scheme), job.base if isinstance(job.base, SemiMarkovModel) else None
+    least = {str(name): length for name, length in base.max_lengths_.items()} if base else {}
+    lengths = _max_lengths(
+        max_length, least, segmentation, segmentation.tags.types[ids], segmentation.positions(ids, offsets)
     )
-    segmentation = Segmentation.of(labels, scheme)
-    lengths = _max_lengths(max_length, segmentation, segmentation.tags.types[ids], segmentation.positions(ids, offsets))
-    states = segmentation.states(ids, offsets, lengths)
+    states, candidates = segmentation.states(ids, offsets, lengths), None
+    if column.sets is not None and column.rows is not None:
+        if scheme in ("IOB1", "IOBES"):
+            raise DataError(
+                f"a semi-Markov model takes partial labels that are plain, IO or IOB2, and these are {scheme}"
+            )
+        candidates, alternatives = candidates_of([(column.sets @ segmentation.state_masks(), column.rows)], states)
+        dataset = replace(dataset, batch=replace(dataset.batch, candidates=alternatives >> 1))
 
     chunk = Chunk([X[number] for number in dataset.numbers], dataset.numbers, offsets)
     features = SegmentFeatures.of_lists(word_key, word_lists or {}, segment_features)
+    if base:
+        phrases = {**features.phrases, **base.segment_features.phrases}
+        features, span_form = replace(base.segment_features, phrases=phrases), base.span_form
     if segment_text:
         starts = np.flatnonzero(states & 1 == 0)
         is_long = lengths[states[starts] >> 1] > 1
@@ -91,4 +107,5 @@ def draft_semi_markov(
     design = design_semi_markov(dataset, states, segments, lengths, segmentation.runs, job.options, dtype, job.threads)
     labels = tuple(sorted([*labels, *segmentation.missing_labels(lengths)]))
     parts = labels, dataset.encoder, dataset.vocabulary.names, design.layout, np.zeros(0), scheme
-    return Draft(SemiMarkovModel(*parts, segment_features=features, span_form=span_form), design, n_strays)
+    model = SemiMarkovModel(*parts, segment_features=features, span_form=span_form)
+    return Draft(model, job.supervised(design, [column], candidates), column.n_stray_spans, dataset.numbers)

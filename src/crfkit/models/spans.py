@@ -1,6 +1,5 @@
 """The spans of a best labelling, with their probabilities."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,13 +11,16 @@ from crfkit.models import queries
 from crfkit.runtime.jit import Array, kernel
 from crfkit.runtime.memory import offsets_of, owners
 from crfkit.structures.chain import Chain
-from crfkit.structures.protocol import adjust, infer, load_weights, score
+from crfkit.structures.protocol import Changes, adjust, infer, load_weights, score, score_changed
 
-_MAX_CLAMPED = 400
+_MAX_CLAMPED = 2000
 
 
 class Span(NamedTuple):
-    """`end` is exclusive. `probability` is that of exactly this span, over all labellings."""
+    """`end` is exclusive. `probability` is that of exactly this span, over all labellings.
+
+    It is None under rules that are past the size limit for probabilities.
+    """
 
     start: int
     end: int
@@ -68,32 +70,29 @@ def grouped_spans(
 
 @kernel
 def _weigh_clamped(
-    structure: Any, work: Any, weights: Array, clamps: Array, allowed: Array, changes: Array, found: Array
+    structure: Any, work: Any, weights: Array, changes: Changes, clamps: Array, held: Changes, found: Array
 ) -> None:
-    """A clamp is a span's number, its example, a variable of that, and the row of `allowed` that it is held to."""
+    """A clamp is a span's number, its example, a variable, and the row of the table that this is held to."""
     load_weights(structure, work, weights, True)
     for k in range(len(clamps)):
         span, example = clamps[k, 0], clamps[k, 1]
-        if k == 0 or span != clamps[k - 1, 0]:
-            for variable in range(structure.example_offsets[example + 1] - structure.example_offsets[example]):
-                for label in range(changes.shape[1]):
-                    changes[variable, label] = 0
-        for label in range(changes.shape[1]):
-            changes[clamps[k, 2], label] = 0 if allowed[clamps[k, 3], label] else -math.inf
+        held.rows[clamps[k, 2]] = clamps[k, 3]
         if k + 1 == len(clamps) or span != clamps[k + 1, 0]:
-            removed = score(structure, work, weights, example) + adjust(structure, work, example, changes)
-            found[span] = removed + infer(structure, work, weights, example)
+            removed = score_changed(structure, work, weights, example, changes)
+            found[span] = removed + adjust(structure, work, example, held) + infer(structure, work, weights, example)
+            for variable in range(structure.example_offsets[example], structure.example_offsets[example + 1]):
+                held.rows[variable] = len(held.table) - 1
 
 
 def clamped_spans(
-    structure: Any, weights: Array, states: Array, tag_sets: Sequence[TagSet], offsets: Array
+    structure: Any, weights: Array, changes: Changes, states: Array, tag_sets: Sequence[TagSet], offsets: Array
 ) -> list[list[list[Span]]]:
-    """For any structure, by label column. A span holds its tokens to their labels, and its neighbours to labels that
+    """For a graph, by label column. A span holds its tokens to their labels, and its neighbours to labels that
     do not extend it. Each span costs one more inference, so in examples that are long or inexact its probability is
     bounded instead, by the least probable of those conditions."""
-    n, n_labels, examples = len(tag_sets), max(len(tags.labels) for tags in tag_sets), structure.example_offsets
-    marginals, log_z = queries.marginals_and_log_partitions(structure, weights, n_labels)
-    is_clamped, columns = (np.diff(examples) <= _MAX_CLAMPED) & getattr(structure, "exact_examples", True), []
+    n, n_labels, examples = len(tag_sets), structure.n_states, structure.example_offsets
+    marginals, log_z = queries.marginals_and_log_partitions(structure, weights, changes)
+    is_clamped, columns = (np.diff(examples) <= _MAX_CLAMPED) & structure.exact_examples, []
     for column, tags in enumerate(tag_sets):
         ids, labels = states[column::n], np.arange(len(tags.labels))
         starts, ends, types = tags.spans(ids, offsets)
@@ -113,11 +112,10 @@ def clamped_spans(
             else np.zeros(0)
         )
         holders = examples.searchsorted(starts * n, "right") - 1
-        clamps = np.column_stack([spans, holders[spans], variables - examples[holders[spans]], rows])[
-            is_clamped[holders[spans]]
-        ]
-        clamped, changes = np.full(len(starts), -np.inf), np.empty((_MAX_CLAMPED, n_labels))
-        _weigh_clamped(structure, structure.workspace(0, len(log_z)), weights, clamps, allowed, changes, clamped)
+        clamps = np.column_stack([spans, holders[spans], variables, rows])[is_clamped[holders[spans]]]
+        clamped, table = np.full(len(starts), -np.inf), np.where(np.vstack([allowed, np.ones(n_labels)]), 0, -np.inf)
+        held = Changes(table, np.full(len(states), len(allowed), np.int32))
+        _weigh_clamped(structure, queries.workspace(structure), weights, changes, clamps, held, clamped)
         found = np.where(is_clamped[holders], np.exp(np.minimum(clamped - log_z[holders], 0)), found.clip(0, 1))
         columns.append(grouped_spans(starts, ends, types, found, tags.type_names, offsets))
     return columns

@@ -63,6 +63,8 @@ def export_standalone(model: Any, folder: FilePath) -> None:
         raise FileExistsError(f"{os.fspath(folder)} exists already; remove it, or choose another name")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot write {os.fspath(folder)}: there is no folder {target.parent}")
+    if model_of(model).function:
+        raise ValueError("a model with feature functions of yours cannot be exported")
     header, arrays = to_parts(model_of(model))
     np.savez_compressed(packed := io.BytesIO(), allow_pickle=False, **arrays)
     sources = _modules_behind("crfkit.models.storage", {})

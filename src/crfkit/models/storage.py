@@ -58,6 +58,7 @@ def to_parts(model: Model) -> ModelParts:
         arrays[f"{table}_lengths"] = _narrowed(support.lengths)
         arrays[f"{table}_states"] = _narrowed(support.states)
         arrays[f"{table}_weights"] = weights
+    arrays |= model.encoder.arrays() | ({} if model.voters is None else {"voters": model.voters})
     header = {
         "format_version": FORMAT_VERSION,
         "model": model.kind,
@@ -105,9 +106,20 @@ def from_parts(
     shapes = zip(_table_names(fields["layout"]), fields["layout"].shapes(names.size), strict=True)
     supports, weights = zip(*(_table(arrays, table, *shape) for table, shape in shapes), strict=True)
     fields |= {"layout": fields["layout"].with_tables(supports), "weights": np.concatenate(weights)}
-    encoder = Encoder.from_json(header["input"])
+    if (voters := arrays.get("voters")) is not None:
+        require(
+            voters.shape[1:] == fields["weights"].shape and np.abs(voters).max(initial=0) < MAX_WEIGHT,
+            "its voters are malformed",
+        )
+    encoder = Encoder.from_json(header["input"], arrays, function)
     if "file" in header["info"]:
         Selection.from_json(header["info"]["file"], encoder.n_columns)
     return _class_of(kind)(
-        encoder=encoder, attribute_names=names, span_scheme=scheme, info=header["info"], n_jobs=n_jobs, **fields
+        encoder=encoder,
+        attribute_names=names,
+        span_scheme=scheme,
+        info=header["info"],
+        n_jobs=n_jobs,
+        voters=voters,
+        **fields,
     )

@@ -53,7 +53,7 @@ def named_weights(axes: Sequence[Axis], weights: Array, top: int | None, label: 
 
 
 def matched_weights(axes: Sequence[Axis], old_axes: Sequence[Axis], old_weights: Array) -> Array:
-    """For each weight of a table, the old one with the same key, or 0."""
+    """For each weight of a table, the last old one with the same key, or 0."""
     keys, old_keys = np.zeros(len(axes[0].ids), np.int64), np.zeros(len(old_weights), np.int64)
     for axis, old in zip(axes, old_axes, strict=True):
         base = int(old.ids.max(initial=0)) + 2
@@ -61,6 +61,6 @@ def matched_weights(axes: Sequence[Axis], old_axes: Sequence[Axis], old_weights:
             keys * base + np.minimum(axis.numbers_in(old).astype(np.int64) % 2**31, base - 1),
             old_keys * base + old.ids,
         )
-    order = np.argsort(old_keys)
-    found = np.append(order, len(order))[old_keys.searchsorted(keys, sorter=order)]
+    order = np.argsort(old_keys, kind="stable")
+    found = np.append(order, len(order))[old_keys.searchsorted(keys, "right", sorter=order) - 1]
     return np.where(np.append(old_keys, -1)[found] == keys, np.append(old_weights, 0)[found], 0)

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import llvmlite.binding
 import numba
-from numba.core import compiler, types
+from numba.core import cgutils, compiler, types
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
@@ -20,8 +21,12 @@ from crfkit.runtime import jit, lowering, simd_lowering  # noqa: F401
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True, "no_rewrites": True}
 
 
-def make_dispatcher(body: Callable[..., Any], nogil: bool) -> Any:
-    dispatcher = numba.njit(nogil=nogil, **_OPTIONS)(body)
+# What was compiled apart, by the symbol under which other kernels call it: a body, and its argument types.
+_symbols: dict[str, tuple[Callable[..., Any], tuple[Any, ...]]] = {}
+
+
+def make_dispatcher(body: Callable[..., Any], nogil: bool, **options: bool) -> Any:
+    dispatcher = numba.njit(nogil=nogil, **options, **_OPTIONS)(body)
     dispatcher._cache = _KernelCache(body)
     return dispatcher
 
@@ -47,21 +52,44 @@ def _compile_inner(body: Callable[..., Any], argument_types: tuple[Any, ...]) ->
     return compiler.compile_extra(typing, target, body, argument_types, None, flags, {}, library)
 
 
+@functools.cache
+def _compile_apart(body: Callable[..., Any], argument_types: tuple[Any, ...]) -> tuple[Any, str]:
+    """Also returns its symbol, which unlike Numba's own is the same in every process."""
+    dispatcher = make_dispatcher(body, False, no_cpython_wrapper=True)
+    dispatcher.compile(argument_types)
+    result = dispatcher.overloads[argument_types]
+    symbol = f"{body.__module__}.{body.__name__}.{_short_hash(argument_types)}"
+    llvmlite.binding.add_symbol(symbol, result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
+    _symbols[symbol] = body, argument_types
+    return result, symbol
+
+
 def _register(function: Callable[..., Any], choose_body: Callable[..., Any]) -> None:
     """Let kernels call `function`. Unlike `overload`, this compiles it once however many kernels do."""
 
-    def compiled(argument_types: tuple[Any, ...]) -> Any:
-        return _compile_inner(choose_body(*argument_types), argument_types)
+    def compiled(argument_types: tuple[Any, ...]) -> tuple[Any, str | None]:
+        body = choose_body(*argument_types)
+        if function in jit.steps and argument_types[0].instance_class in jit.large_owners:
+            return _compile_apart(body, argument_types)
+        return _compile_inner(body, argument_types), None
 
     def result_type(*argument_types: Any) -> Any:
-        return compiled(tuple(map(types.unliteral, argument_types))).signature.return_type
+        return compiled(tuple(map(types.unliteral, argument_types)))[0].signature.return_type
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        callee = compiled(signature.args)
-        context.add_linking_libs([callee.library])
-        return context.call_internal(builder, callee.fndesc, callee.signature, arguments)
+        callee, symbol = compiled(signature.args)
+        if not symbol:
+            context.add_linking_libs([callee.library])
+            return context.call_internal(builder, callee.fndesc, callee.signature, arguments)
+        kinds = signature.return_type, signature.args
+        declared = cgutils.get_or_insert_function(builder.module, context.call_conv.get_function_type(*kinds), symbol)
+        return context.call_conv.call_function(builder, declared, *kinds, arguments)[1]
 
     lowering.register(function, result_type, emit)
+
+
+def _short_hash(value: Any) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
 
 
 @functools.cache
@@ -90,18 +118,18 @@ class _KernelCache:
     def cache_path(self) -> str | None:
         return self._disk and self._disk.cache_path
 
-    def _select(self, disk: Any, signature: Any, codegen: Any) -> Any:
-        key = hashlib.sha256(repr((signature, codegen.magic_tuple())).encode()).hexdigest()[:16]
+    def _file(self, signature: Any, codegen: Any) -> Any:
+        key = _short_hash((signature, codegen.magic_tuple()))
         base = f"{self._name}-{_source_digest()}-{numba.config.PYVERSION[1]}-{key}"
-        disk._cache_file = IndexDataCacheFile(disk.cache_path, base, _source_digest())
-        return disk
+        return IndexDataCacheFile(self.cache_path, base, _source_digest())
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        if self._disk:
-            # The inner method skips importing all of Numba's compiler, which running code does not need.
-            found = self._select(self._disk, signature, context.codegen())._load_overload(signature, context)
-            if found is not None:
-                return found
+        if self._disk and (found := self._file(signature, context.codegen()).load(0)):
+            callees, code = found
+            for callee in callees:
+                _compile_apart(*callee)
+            # This skips importing all of Numba's compiler, which running code does not need.
+            return self._disk._impl.rebuild(context, code)
         for listener in jit.compile_listeners:
             listener(self._name)
         lowering.register_primitives()
@@ -111,8 +139,9 @@ class _KernelCache:
 
     def save_overload(self, signature: Any, result: Any) -> None:
         if self._disk:
+            callees = [_symbols[each.name] for each in result.library._final_module.functions if each.name in _symbols]
             with contextlib.suppress(OSError):
-                self._select(self._disk, signature, result.codegen).save_overload(signature, result)
+                self._file(signature, result.codegen).save(0, (callees, self._disk._impl.reduce(result)))
                 for path in Path(self._disk.cache_path).glob(f"{self._name}-*.nb[ci]"):
                     if _source_digest() not in path.name:
                         path.unlink()

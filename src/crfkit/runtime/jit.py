@@ -27,6 +27,8 @@ compile_listeners: list[Callable[[str], None]] = []
 unregistered: list[tuple[Callable[..., Any], Callable[..., Any]]] = []
 _kernels: dict[Callable[..., Any], tuple[Callable[..., Any], bool]] = {}
 always_inlined: set[Callable[..., Any]] = set()
+large_owners: set[type] = set()
+steps: set[Callable[..., Any]] = set()
 _step_bodies: dict[tuple[Callable[..., Any], type], Callable[..., Any]] = {}
 
 
@@ -98,7 +100,17 @@ def step(declaration: Callable[P, R]) -> Callable[P, R]:
         return _step_bodies[call, type(owner)](owner, *arguments)
 
     unregistered.append((call, lambda owner, *types: _step_bodies[call, owner.instance_class]))
+    steps.add(call)
     return call  # type: ignore[return-value]
+
+
+def compiled_apart(owner: type[R]) -> type[R]:
+    """This class's steps are compiled and cached on their own, and not again for each kernel that calls them.
+
+    A call then costs some 50 ns more.
+    """
+    large_owners.add(owner)
+    return owner
 
 
 def is_implemented(declared: Callable[..., Any], owner: type) -> bool:

@@ -18,11 +18,13 @@ from crfkit.inference.lattice import (
     new_lattice,
     transition_into,
 )
+from crfkit.inference.marginal_slopes import add_marginal_slopes
 from crfkit.inference.rows import add_scaled, adjust_rows, centre_rows, copy, copy_probabilities, multiply, softmax
 from crfkit.inference.viterbi import path_score, viterbi
-from crfkit.runtime.jit import Array, implements, kernel
+from crfkit.runtime.jit import Array, implements, inlined, kernel
 from crfkit.runtime.simd import load, store, width
 from crfkit.structures import protocol
+from crfkit.structures.protocol import Changes, Listing, append
 from crfkit.structures.token_scores import (
     TokenFeatures,
     add_token_counts,
@@ -44,6 +46,10 @@ class Chain(NamedTuple):
     edges: EdgeScores
     barriers: Array
     padding: Array
+
+    @property
+    def n_states(self) -> int:
+        return self.n_labels
 
     @property
     def is_exact(self) -> bool:
@@ -82,8 +88,11 @@ def _score(chain: Chain, lattice: Lattice, weights: Array, example: int) -> floa
 
 
 @implements(protocol.adjust, Chain)
-def _adjust(chain: Chain, lattice: Lattice, example: int, changes: Array) -> float:
-    return adjust_rows(lattice.scores, 0, extent(chain, example)[1], changes, lattice.stride, lattice.lanes)
+def _adjust(chain: Chain, lattice: Lattice, example: int, changes: Changes) -> float:
+    first, length = extent(chain, example)
+    return adjust_rows(
+        lattice.scores, changes.table, changes.rows[first : first + length], lattice.stride, lattice.lanes
+    )
 
 
 @implements(protocol.infer, Chain)
@@ -123,11 +132,19 @@ def _accumulate(
 def add_surplus(chain: Chain, lattice: Lattice, example: int, labels: Array, scale: float, target: Array) -> None:
     """All of `accumulate` but the expected counts of the transitions."""
     first, length = extent(chain, example)
-    stride, lanes, surplus = lattice.stride, lattice.lanes, lattice.marginals
+    stride, surplus = lattice.stride, lattice.marginals
     for t in range(length):
         surplus[t * stride + labels[first + t]] -= 1
         if t:
             add_transition(chain.edges, stride, first + t, labels[first + t - 1], labels[first + t], -scale, target)
+    _add_token_slopes(chain, lattice, example, scale, target)
+
+
+@inlined
+def _add_token_slopes(chain: Chain, lattice: Lattice, example: int, scale: float, target: Array) -> None:
+    """`marginals` holds the derivatives by the tokens' scores."""
+    first, length = extent(chain, example)
+    stride, lanes, surplus = lattice.stride, lattice.lanes, lattice.marginals
     if scale != 1:
         multiply(surplus, 0, length * stride, scale, lanes)
     add_scaled(surplus, 0, stride, 1.0, target, stride * stride, lanes)
@@ -159,6 +176,25 @@ def _add_pseudo_gradient(
     return loss
 
 
+@implements(protocol.add_marginal_gradient, Chain)
+def _add_marginal_gradient(
+    chain: Chain,
+    lattice: Lattice,
+    weights: Array,
+    example: int,
+    sets: Changes,
+    costs: Array,
+    scale: float,
+    target: Array,
+) -> float:
+    first, length = extent(chain, example)
+    loss = add_marginal_slopes(
+        lattice, chain.edges, weights, first, length, sets.table, sets.rows, costs, scale, target
+    )
+    _add_token_slopes(chain, lattice, example, scale, target)
+    return loss
+
+
 @implements(protocol.transfer, Chain)
 def _transfer(chain: Chain, example: int, source: Array, multipliers: Array, target: Array) -> None:
     first, length = extent(chain, example)
@@ -169,7 +205,7 @@ def _transfer(chain: Chain, example: int, source: Array, multipliers: Array, tar
 
 
 @implements(protocol.list_difference, Chain)
-def _list_difference(chain: Chain, example: int, labels: Array, other: Array, indexes: Array, counts: Array) -> int:
+def _list_difference(chain: Chain, example: int, labels: Array, other: Array, listing: Listing) -> int:
     first, length = extent(chain, example)
     stride, edges, size = chain.tokens.stride, chain.edges, 0
     for t in range(length):
@@ -178,11 +214,12 @@ def _list_difference(chain: Chain, example: int, labels: Array, other: Array, in
             continue
         for path, sign in ((labels, 1.0), (other, -1.0)):
             current = path[first + t]
+            if current < 0:
+                continue
             if node_differs:
-                size = list_token_counts(chain.tokens, first, t, current, sign, indexes, counts, size)
+                size = list_token_counts(chain.tokens, first, t, current, sign, first + t, listing, size)
                 if t == length - 1:
-                    indexes[size], counts[size] = (stride + 1) * stride + current, sign
-                    size += 1
+                    size = append(listing, size, (stride + 1) * stride + current, sign, first + t)
             previous = path[first + t - 1] if t else stride
-            size = list_transition(edges, stride, first + t, previous, current, sign, indexes, counts, size)
+            size = list_transition(edges, stride, first + t, previous, current, sign, listing, size)
     return size

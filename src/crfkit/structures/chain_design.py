@@ -1,5 +1,6 @@
 """Decides which weights a chain of the first or second order gets for some training data."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +19,7 @@ from crfkit.structures.design import (
     count_pairs,
     has_plain_transitions,
     make_design,
+    with_candidates,
 )
 from crfkit.structures.second_order import SecondOrderLayout
 
@@ -37,7 +39,7 @@ def chain_layout(
     nodes, edges = (Survey.of(batch, role, options) for role in attribute_roles(dataset, options.edge_features))
     layout = ChainLayout(
         n,
-        nodes.support(batch, labels, np.ones(n, bool), options, threads),
+        nodes.support(batch, with_candidates(batch, labels), np.ones(n, bool), options, threads),
         edges.support(batch, np.where(previous < 0, -1, previous * n + labels), allowed[:n], options, threads),
         chosen_links(allowed, count_pairs(previous, labels, (n, n)), has_plain_transitions(dataset), options),
         allowed,
@@ -46,18 +48,27 @@ def chain_layout(
 
 
 def design_chain(
-    dataset: Dataset, options: WeightOptions, order: int, allowed: Array, dtype: Any, threads: Threads
+    dataset: Dataset,
+    options: WeightOptions,
+    order: int,
+    allowed: Array,
+    dtype: Any,
+    threads: Threads,
+    known_pairs: Sequence[int] = (),
 ) -> Design:
+    """A second-order chain has a row of triples for `known_pairs` too."""
     batch, labels, n = dataset.batch, dataset.label_ids, len(dataset.labels)
     previous = preceding(labels, batch.example_offsets)
     layout, surveys = chain_layout(dataset, labels, previous, allowed, options, threads)
     if order == 2:
         earlier = preceding(previous, batch.example_offsets)
         pairs, history = np.unique(
-            np.append(-1, np.where(earlier < 0, -1, previous * n + earlier)), return_inverse=True
+            np.concatenate([[-1, *known_pairs], np.where(earlier < 0, -1, previous * n + earlier)]), return_inverse=True
         )
-        pairs, seen = pairs[1:], count_pairs(history[1:] - 1, labels, (len(pairs) - 1, n))
+        pairs, seen = pairs[1:], count_pairs(history[-len(labels) :] - 1, labels, (len(pairs) - 1, n))
         triples = chosen_links(allowed[pairs // n], seen, True, replace(options, boundary_weights=False))
         layout = SecondOrderLayout(n, layout.nodes, layout.edges, layout.links, allowed, pairs, triples)
         surveys.append(Survey.of_counts(seen.sum(axis=1)))
-    return make_design(layout, surveys, layout.bind(batch, dtype), labels, batch.example_weights, dtype)
+    return make_design(
+        layout, surveys, lambda each: each.bind(batch, dtype), labels, batch.example_weights, dtype, options
+    )

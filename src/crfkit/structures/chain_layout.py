@@ -73,8 +73,9 @@ class ChainLayout(Layout):
         return barriers.ravel()
 
     @cached_property
-    def _edge_tables(self) -> tuple[Array, Array, Array, int]:
-        return self.edges.offsets, *np.divmod(self.edges.states, self.n_labels), self._placed[2]
+    def _edge_tables(self) -> tuple[Array, ...]:
+        indexes = np.arange(self.edges.size) + self._placed[2]
+        return self.edges.offsets, *np.divmod(self.edges.states, self.n_labels), indexes
 
     def bind(self, batch: Batch, dtype: Any) -> Chain:
         longest, limit = np.diff(batch.example_offsets).max(initial=0), 2**32 // self.token_stride - 1

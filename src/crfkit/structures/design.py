@@ -1,7 +1,8 @@
 """Deciding which weights a model gets for some training data: the part that all topologies share."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from crfkit.runtime.executor import Threads
 from crfkit.runtime.jit import Array
 from crfkit.runtime.memory import offsets_of
 from crfkit.structures.layout import Layout
-from crfkit.structures.protocol import Problem
+from crfkit.structures.problem import Problem
 from crfkit.structures.support import Support, observed_support
 
 
@@ -33,6 +34,7 @@ class WeightOptions:
     span_constraints: bool = True
     edge_features: bool | Sequence[str | int] = False
     sort_labels: bool = True
+    merge_twins: bool = True
 
 
 @dataclass(frozen=True)
@@ -41,16 +43,38 @@ class Design:
 
     layout: Any
     problem: Problem
-    sources: Array  # for each of the model's weights, the problem's weight that it is a copy of
+    sources: Array  # for each of the model's weights, the problem's weight that it is a copy of, or -1
+    fixed: Array | float = 0.0  # the model's weights that have no source
+    # Unless twins are merged: the design for the same data and another layout.
+    with_layout: Callable[[Any], "Design"] | None = None
 
     def model_weights(self, solution: Array) -> Array:
-        return (solution / self.problem.copies)[self.sources]
+        found = np.append(solution / self.problem.copies, solution.dtype.type(0))[self.sources]
+        return np.where(self.sources < 0, self.fixed, found) if isinstance(self.fixed, np.ndarray) else found
+
+    def keeping(self, kept: Array, fixed: Array | float = 0.0) -> "Design":
+        """The weights of the problem that are not `kept` take no part in training."""
+        sources = np.append(np.where(kept, kept.cumsum() - 1, -1), -1)[self.sources]
+        return Design(self.layout, self.problem.keeping(kept), sources, fixed)
+
+    def among_problem_weights(self, chosen: Array) -> Array:
+        """Which of the problem's weights are the source of a chosen weight of the model."""
+        return np.bincount(self.sources[chosen] + 1, minlength=len(self.problem.slots) + 1)[1:] > 0
+
+    @property
+    def are_of_attributes(self) -> Array:
+        count = sum(table.size for table in self.layout.tables[: self.layout.N_ATTRIBUTE_TABLES])
+        return self.among_problem_weights(np.arange(count))
 
     def padded_model_weights(self, solution: Array) -> Array:
         return self.layout.padded(self.model_weights(solution), self.problem.dtype)
 
     def problem_weights(self, weights: Array) -> Array:
-        return np.bincount(self.sources, weights, len(self.problem.slots))
+        """Twins add up, and weights that are tied count once."""
+        sums, counts = (
+            np.bincount(self.sources + 1, each, len(self.problem.slots) + 1)[1:] for each in (weights, weights != 0)
+        )
+        return sums / np.maximum(counts / self.problem.copies, 1)
 
 
 class Survey(NamedTuple):
@@ -61,6 +85,7 @@ class Survey(NamedTuple):
     counts: Array
     units: Array
     copies: Array
+    is_signed: bool = False
 
     @staticmethod
     def of_counts(counts: Array) -> "Survey":
@@ -74,18 +99,30 @@ class Survey(NamedTuple):
             return Survey.of_counts(np.zeros(len(wanted)))._replace(chosen=wanted)
         counts = np.bincount(batch.attributes, minlength=len(wanted))
         wanted = wanted & (counts >= max(options.min_freq, 1))
-        twins = first_twins(batch, wanted.astype(int))
+        twins = first_twins(batch, wanted.astype(int)) if options.merge_twins else np.arange(len(wanted))
         copies, values = np.bincount(twins, minlength=len(twins)), batch.values
         squares = 1 if values is None else np.bincount(batch.attributes, values**2, len(counts)) / counts.clip(1)
-        return Survey(wanted & (copies > 0), twins, counts * copies, np.sqrt(copies / np.maximum(squares, 1)), copies)
+        is_signed = values is not None and bool(wanted[batch.attributes[values < 0]].any())
+        return Survey(
+            wanted & (copies > 0), twins, counts * copies, np.sqrt(copies / np.maximum(squares, 1)), copies, is_signed
+        )
 
     def support(
         self, batch: Batch, states: Array, possible: Array, options: WeightOptions, threads: Threads
     ) -> Support:
-        """`states` has each token's, or -1, and `possible` says of each state whether it can occur."""
+        """`states` has each token's, or -1, or several rows of those. `possible` says which states can occur."""
         if options.all_possible_states:
             return Support.of_product(self.chosen, np.flatnonzero(possible))
-        return observed_support(batch, self.chosen, states, possible.size, options.min_pair_freq, threads)
+        found = [
+            observed_support(batch, self.chosen, row, possible.size, options.min_pair_freq, threads)
+            for row in np.atleast_2d(states)
+        ]
+        return Support.union(found, possible.size) if len(found) > 1 else found[0]
+
+
+def with_candidates(batch: Batch, labels: Array) -> Array:
+    """The rows of states for `Survey.support`."""
+    return labels if batch.candidates is None else np.vstack([labels, batch.candidates])
 
 
 def attribute_roles(dataset: Dataset, edge_features: bool | Sequence[str | int]) -> tuple[Array, Array]:
@@ -95,7 +132,7 @@ def attribute_roles(dataset: Dataset, edge_features: bool | Sequence[str | int])
         if edge_features:
             raise ValueError("edge_features is for dicts and arrays; for raw tokens, write B lines in a template")
         initials = names.text[names.offsets[:-1]]
-        on_edges = ~np.isin(initials, list(b"Uu"))
+        on_edges = np.isin(initials, list(b"Bb*"))
         for name in encoder.template.transition_names:
             on_edges &= ~names.start_with(name, whole=True)
         return ~np.isin(initials, list(b"Bb")), on_edges
@@ -129,9 +166,16 @@ def count_pairs(rows: Array, states: Array, shape: tuple[int, int]) -> Array:
 
 
 def make_design(
-    merged: Layout, surveys: Sequence[Survey], structure: Any, labels: Array, example_weights: Array | None, dtype: Any
+    merged: Layout,
+    surveys: Sequence[Survey],
+    bind: Callable[[Any], Any],
+    labels: Array,
+    example_weights: Array | None,
+    dtype: Any,
+    options: WeightOptions,
 ) -> Design:
-    """`merged` has weights for only the first of any twins, and `structure` is bound to it."""
+    """`merged` has weights for only the first of any twins, and `bind` gives a layout's structure."""
+    structure = bind(merged)
 
     def per_weight(field: str) -> Array:
         parts = zip(surveys, merged.tables, strict=True)
@@ -147,8 +191,19 @@ def make_design(
         copies=per_weight("copies"),
         size=merged.size,
         dtype=dtype,
+        has_negative_features=any(rows.is_signed for rows in surveys),
     )
     spread = [table.select(rows.twins) for rows, table in zip(surveys, merged.tables, strict=True)]
     starts = offsets_of([table.size for table in merged.tables])
     sources = np.concatenate([pairs + start for (_, pairs), start in zip(spread, starts, strict=False)])
-    return Design(merged.with_tables([table for table, _ in spread]), problem, sources)
+    design = Design(merged.with_tables([table for table, _ in spread]), problem, sources)
+    again = partial(
+        make_design,
+        surveys=surveys,
+        bind=bind,
+        labels=labels,
+        example_weights=example_weights,
+        dtype=dtype,
+        options=options,
+    )
+    return design if options.merge_twins else replace(design, with_layout=again)

@@ -17,10 +17,11 @@ from crfkit.inference.junction_tree import exact_marginals, exact_states
 from crfkit.inference.rows import add_scaled, adjust_rows, centre_rows, copy, copy_probabilities, fill, multiply
 from crfkit.inference.semiring import LOG, MAX
 from crfkit.inference.topology import GraphWork, Topology, cell_of, new_graph_work, prepare_table, score_states
-from crfkit.runtime.jit import Array, implements, inlined, kernel
+from crfkit.runtime.jit import Array, compiled_apart, implements, inlined, kernel
 from crfkit.runtime.memory import aligned_zeros
 from crfkit.structures import protocol
 from crfkit.structures.chain import extent
+from crfkit.structures.protocol import Changes, Listing, append
 from crfkit.structures.token_scores import (
     TokenFeatures,
     add_token_counts,
@@ -39,6 +40,7 @@ class PairwiseWork(NamedTuple):
     matrices: Array  # one for each edge that has attributes
 
 
+@compiled_apart
 class Pairwise(NamedTuple):
     """`barriers` is added to the links, and ends with a row of padding for each column."""
 
@@ -47,6 +49,7 @@ class Pairwise(NamedTuple):
     plans: Plans
     plan_numbers: Array  # per example, or -1
     propagation: Propagation
+    n_labels: int
     n_columns: int
     is_symmetric: bool
     type_shapes: Array  # the rows of each type's table, and of its transpose
@@ -62,6 +65,10 @@ class Pairwise(NamedTuple):
     @property
     def exact_examples(self) -> Array:
         return self.topology.is_forest | (self.plan_numbers >= 0)
+
+    @property
+    def n_states(self) -> int:
+        return self.n_labels
 
     @property
     def is_exact(self) -> bool:
@@ -147,8 +154,9 @@ def _score(model: Pairwise, work: PairwiseWork, weights: Array, example: int) ->
 
 
 @implements(protocol.adjust, Pairwise)
-def _adjust(model: Pairwise, work: PairwiseWork, example: int, changes: Array) -> float:
-    return adjust_rows(work.rows, 0, extent(model, example)[1], changes, model.tokens.stride, model.tokens.lanes)
+def _adjust(model: Pairwise, work: PairwiseWork, example: int, changes: Changes) -> float:
+    (first, length), tokens = extent(model, example), model.tokens
+    return adjust_rows(work.rows, changes.table, changes.rows[first : first + length], tokens.stride, tokens.lanes)
 
 
 @implements(protocol.infer, Pairwise)
@@ -241,28 +249,25 @@ def _transfer(model: Pairwise, example: int, source: Array, multipliers: Array, 
 
 
 @implements(protocol.list_difference, Pairwise)
-def _list_difference(model: Pairwise, example: int, labels: Array, other: Array, indexes: Array, counts: Array) -> int:
+def _list_difference(model: Pairwise, example: int, labels: Array, other: Array, listing: Listing) -> int:
     (first, length), graph, area, size = extent(model, example), model.topology, model.edge_tokens.stride, 0
     for path, sign in ((labels, 1.0), (other, -1.0)):
+        if path[first] < 0:
+            continue
         for k in range(length):
             if labels[first + k] != other[first + k]:
-                size = list_token_counts(model.tokens, first, k, path[first + k], sign, indexes, counts, size)
+                size = list_token_counts(model.tokens, first, k, path[first + k], sign, first + k, listing, size)
                 for end in range(2):
-                    indexes[size], counts[size] = _boundary_row(model, k, end) + path[first + k], sign
-                    size += model.boundaries[first + k] >> end & 1
+                    if model.boundaries[first + k] >> end & 1:
+                        size = append(listing, size, _boundary_row(model, k, end) + path[first + k], sign, first + k)
         for edge in range(graph.factor_offsets[example], graph.factor_offsets[example + 1]):
             if cell_of(graph, edge, labels) == cell_of(graph, edge, other):
                 continue
-            cell, own = (
-                cell_of(graph, edge, path) - graph.tables[edge],
-                graph.tables[edge] // (2 * area) - len(model.type_shapes),
-            )
+            cell, variable = cell_of(graph, edge, path) - graph.tables[edge], graph.link_variables[2 * edge + 1]
+            own, featured = graph.tables[edge] // (2 * area) - len(model.type_shapes), model.featured_offsets[example]
             for _ in range(1 + model.is_symmetric):
-                indexes[size], counts[size] = model.types[edge] * area + cell, sign
-                size += 1
+                size = append(listing, size, model.types[edge] * area + cell, sign, variable)
                 if own >= 0:
-                    size = list_token_counts(
-                        model.edge_tokens, model.featured_offsets[example], own, cell, sign, indexes, counts, size
-                    )
+                    size = list_token_counts(model.edge_tokens, featured, own, cell, sign, variable, listing, size)
                 cell = cell % graph.stride * graph.stride + cell // graph.stride
     return size

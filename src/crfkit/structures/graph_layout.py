@@ -16,7 +16,15 @@ from crfkit.runtime.executor import Threads
 from crfkit.runtime.jit import Array
 from crfkit.runtime.memory import owners, require_memory, round_up
 from crfkit.runtime.simd import lanes_for, stride_for
-from crfkit.structures.design import Design, Survey, WeightOptions, chosen_links, count_pairs, make_design
+from crfkit.structures.design import (
+    Design,
+    Survey,
+    WeightOptions,
+    chosen_links,
+    count_pairs,
+    make_design,
+    with_candidates,
+)
 from crfkit.structures.graph import Pairwise
 from crfkit.structures.graph_plans import plan_examples
 from crfkit.structures.layout import Layout, joined_slots
@@ -51,9 +59,18 @@ class GraphLayout(Layout):
         require_memory(100 * n_types * n * stride_for(n), f"{n_types:,} types of edge between {n:,} labels")
         exists, columns = np.arange(n) < counts[:, None], np.array(wiring.type_columns)
         pairs, boundaries = exists[columns[:, 0], :, None] & exists[columns[:, 1], None], np.repeat(exists, 2, axis=0)
-        for column, (allowed, count) in enumerate(zip(of_chains if wiring.has_chains else (), counts, strict=False)):
-            pairs[column, :count, :count], boundaries[2 * column : 2 * column + 2, :count] = allowed[:-2], allowed[-2:]
-        return GraphLayout(wiring, inference, counts, np.vstack([*pairs, boundaries]))
+        layout = GraphLayout(wiring, inference, counts, np.vstack([*pairs, boundaries]))
+        return replace(layout, allowed=layout.forbidding(of_chains)) if wiring.has_chains else layout
+
+    def forbidding(self, of_chains: Sequence[Array]) -> Array:
+        """`allowed`, less what each column's chain does not allow. Without chains, that goes for every edge."""
+        n, n_types, found = self.n_labels, len(self.wiring.type_names), self.allowed.copy()
+        pairs, boundaries = found[: n_types * n].reshape(n_types, n, n), found[n_types * n :]
+        for column, (allowed, count) in enumerate(zip(of_chains, self.label_counts, strict=True)):
+            links = allowed[:-2] & allowed[:-2].T if self.wiring.is_symmetric else allowed[:-2]
+            pairs[column if self.wiring.has_chains else slice(None), :count, :count] &= links
+            boundaries[2 * column : 2 * column + 2, :count] &= allowed[-2:]
+        return found
 
     @property
     def n_labels(self) -> int:
@@ -106,12 +123,12 @@ class GraphLayout(Layout):
         )
 
     @cached_property
-    def _barriers(self) -> Array:
+    def barriers(self) -> Array:
         barriers = np.full(self._link_rows[-1] + self.stride, -np.inf)
         barriers[np.add.outer(self._link_rows, np.arange(self.n_labels))[self.allowed]] = 0
         return np.append(barriers, np.where(np.arange(self.stride) < self.label_counts[:, None], 0, -np.inf))
 
-    def bind(self, batch: GraphBatch, dtype: Any) -> Pairwise:
+    def bind(self, batch: GraphBatch, dtype: Any, shares_tables: bool = True) -> Pairwise:
         stride, area, lanes, n_types = (
             self.stride,
             self._area,
@@ -119,7 +136,7 @@ class GraphLayout(Layout):
             len(self.wiring.type_names),
         )
         variables, edges, n_edges = batch.variables, batch.edges, len(batch.pairs)
-        featured = np.flatnonzero(np.diff(edges.token_offsets))
+        featured = np.flatnonzero(np.diff(edges.token_offsets) + (not shares_tables))
         featured_offsets = featured.searchsorted(edges.example_offsets)
         if max(np.diff(variables.example_offsets).max() * stride, np.diff(featured_offsets).max() * area) >= 2**32:
             raise DataError(
@@ -148,12 +165,13 @@ class GraphLayout(Layout):
             topology,
             *plan_examples(topology, self.inference),
             Propagation(30, 1e-3, _DAMPING) if dtype == np.float32 else Propagation(100, 1e-7, _DAMPING),
+            self.n_labels,
             self.wiring.n_columns,
             self.wiring.is_symmetric,
             np.ascontiguousarray(type_shapes),
             batch.types,
             batch.boundaries,
-            self._barriers.astype(dtype),
+            self.barriers.astype(dtype),
             np.zeros(area, dtype),
             bind_tokens(variables, self._placed[0][0], stride, lanes, dtype),
             featured,
@@ -178,7 +196,9 @@ def design_graph(
     half = np.triu(np.ones((n, n), bool)) | (not wiring.is_symmetric)
     nodes = Survey.of(batch.variables, np.repeat(for_nodes, wiring.n_columns), options)
     edges = Survey.of(batch.edges, np.ones(len(for_nodes) * len(wiring.slot_names), bool), options)
-    node_support = nodes.support(batch.variables, labels, np.ones(n, bool), options, threads)
+    node_support = nodes.support(
+        batch.variables, with_candidates(batch.variables, labels), np.ones(n, bool), options, threads
+    )
     node_support = node_support.keep_pairs(
         node_support.states < blank.label_counts[node_support.attributes % wiring.n_columns]
     )
@@ -194,4 +214,6 @@ def design_graph(
     ]
     layout = blank.with_tables(tables)
     links = Survey.of_counts(np.append(seen.sum(axis=1), [batch.variables.n_examples] * 2 * wiring.n_columns))
-    return make_design(layout, [nodes, edges, links], layout.bind(batch, dtype), labels, example_weights, dtype)
+    return make_design(
+        layout, [nodes, edges, links], lambda each: each.bind(batch, dtype), labels, example_weights, dtype, options
+    )

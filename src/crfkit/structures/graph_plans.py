@@ -15,11 +15,19 @@ _SWEEPS_AFFORDABLE = 8
 _AFFORDABLE_PER_VARIABLE = 1 << 13
 
 
-def plan_examples(graph: Topology, inference: str) -> tuple[Plans, Array]:
+class TooManyLoops(MemoryError):
+    example: int
+
+
+def plan_examples(graph: Topology, inference: str, forests: bool = False) -> tuple[Plans, Array]:
     """The plans, and each example's number among them or -1. Examples of the same shape share one."""
     numbers, plans, known = np.full(len(graph.is_forest), -1), list[Plans](), dict[tuple[int, bytes], int]()
     variable_offsets, link_offsets = graph.variable_offsets.tolist(), graph.link_offsets[graph.factor_offsets].tolist()
-    for example in () if inference == "bp" else np.flatnonzero(~graph.is_forest).tolist():
+    for example in (
+        ()
+        if inference == "bp"
+        else np.flatnonzero(np.diff(graph.variable_offsets) * (forests | ~graph.is_forest)).tolist()
+    ):
         first, last = variable_offsets[example : example + 2]
         ends = graph.link_variables[link_offsets[example] : link_offsets[example + 1]]
         if (shape := (last - first, (ends - first).tobytes())) not in known:
@@ -29,7 +37,11 @@ def plan_examples(graph: Topology, inference: str) -> tuple[Plans, Array]:
                 graph, example, float(min(physical_memory() / 64, 2**28) if inference == "exact" else limit)
             )
             if inference == "exact" and not plan:
-                raise MemoryError(f"an example of {last - first:,} variables has too many loops for inference='exact'")
+                error = TooManyLoops(
+                    f"an example of {last - first:,} variables has too many loops for inference='exact'"
+                )
+                error.example = example
+                raise error
             known[shape] = len(plans) if plan else -1
             plans += [plan] if plan else []
         numbers[example] = known[shape]

@@ -9,17 +9,21 @@ its methods in compiled code. Each works on one example, with `work` as its scra
 `labels` arrays hold one label for each variable of the whole batch.
 """
 
-from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from crfkit.runtime.jit import Array, step
-from crfkit.runtime.memory import scatter
+import numpy as np
+
+from crfkit.runtime.jit import Array, inlined, step
 
 
 class Structure(Protocol):
     @property
     def example_offsets(self) -> Array:
         """Where each example's variables start."""
+
+    @property
+    def n_states(self) -> int:
+        """The most that a variable has."""
 
     @property
     def is_exact(self) -> bool:
@@ -32,27 +36,37 @@ class Structure(Protocol):
         """How many entries `list_difference` can write."""
 
 
-@dataclass(frozen=True)
-class Problem:
-    """What a trainer is given. It returns one number for each of `slots`.
+class Changes(NamedTuple):
+    """Additions to the scores, which may be -inf: variable v gets table[rows[v], state]."""
 
-    Structures read a padded vector of `size` weights. Only those at `slots` exist; the rest stay 0.
-    A weight is the sum of `copies` equal weights of the model, whose features are identical. Its feature occurs
-    `counts` times, and a change of `units` has about the effect that a change of 1 has on a single 0/1 feature.
-    """
+    table: Array
+    rows: Array
 
-    structure: Structure
-    labels: Array
-    example_weights: Array
-    slots: Array
+    @staticmethod
+    def of(dense: Array) -> "Changes":
+        return Changes(np.ascontiguousarray(dense, np.float64), np.arange(len(dense), dtype=np.int32))
+
+
+NO_CHANGES = Changes.of(np.zeros((0, 0)))
+
+
+class Listing(NamedTuple):
+    """Features as the index of a weight, a count, and its variable: of an edge the second, of a segment the last."""
+
+    indexes: Array
     counts: Array
-    units: Array
-    copies: Array
-    size: int
-    dtype: Any
+    variables: Array
 
-    def padded(self, weights: Array) -> Array:
-        return scatter(weights, self.slots, self.size, self.dtype)
+    @staticmethod
+    def for_any_example(structure: Structure) -> "Listing":
+        return Listing(*(np.empty(structure.max_listed(), kind) for kind in (np.uint32, np.float64, np.int64)))
+
+
+@inlined
+def append(listing: Listing, size: int, index: int, count: float, variable: int) -> int:
+    """Returns the new size."""
+    listing.indexes[size], listing.counts[size], listing.variables[size] = index, count, variable
+    return size + 1
 
 
 @step
@@ -68,9 +82,16 @@ def score(structure: Any, work: Any, weights: Array, example: int) -> float:
 
 
 @step
-def adjust(structure: Any, work: Any, example: int, changes: Array) -> float:
-    """After `score`: add changes[k, label], which may be -inf, to the example's variable k. Returns as `score` does."""
+def adjust(structure: Any, work: Any, example: int, changes: Changes) -> float:
+    """After `score`. Returns as `score` does."""
     raise NotImplementedError
+
+
+@inlined
+def score_changed(structure: Any, work: Any, weights: Array, example: int, changes: Changes) -> float:
+    """`score`, and `adjust` unless there are no changes."""
+    removed = score(structure, work, weights, example)
+    return removed + adjust(structure, work, example, changes) if len(changes.rows) else removed
 
 
 @step
@@ -113,15 +134,23 @@ def add_pseudo_gradient(
 
 
 @step
+def add_marginal_gradient(
+    structure: Any, work: Any, weights: Array, example: int, sets: Changes, costs: Array, scale: float, target: Array
+) -> float:
+    """Optional. After `score`: return -sum cost * log p(a state in the set), and add `scale` times its gradient."""
+    raise NotImplementedError
+
+
+@step
 def transfer(structure: Any, example: int, source: Array, multipliers: Array, target: Array) -> None:
     """Wherever `accumulate` may write for this example: target += source * multipliers, then source = 0."""
     raise NotImplementedError
 
 
 @step
-def list_difference(structure: Any, example: int, labels: Array, other: Array, indexes: Array, counts: Array) -> int:
+def list_difference(structure: Any, example: int, labels: Array, other: Array, listing: Listing) -> int:
     """List the feature counts of `labels` less those of `other`, and return the list's length.
 
-    An index may recur, and may be that of a weight that does not exist.
+    `other` may be -1 throughout, for no labelling. An index may recur, and may be that of a weight that does not exist.
     """
     raise NotImplementedError

@@ -15,22 +15,28 @@ from crfkit.inference.histories import (
     load_triples,
     new_history_lattice,
 )
-from crfkit.runtime.jit import Array, implements, inlined
+from crfkit.runtime.jit import Array, compiled_apart, implements, inlined
 from crfkit.runtime.memory import round_up
 from crfkit.structures import protocol
 from crfkit.structures.chain import Chain, add_surplus, extent
 from crfkit.structures.chain_layout import ChainLayout
 from crfkit.structures.layout import joined_slots
+from crfkit.structures.protocol import Changes, Listing, append
 from crfkit.structures.support import Support
 from crfkit.structures.token_scores import transfer_rows
 
 
+@compiled_apart
 class SecondOrder(NamedTuple):
     example_offsets: Array
     chain: Chain
     pair_offsets: Array
     pair_cells: Array
     first_triple: int
+
+    @property
+    def n_states(self) -> int:
+        return self.chain.n_labels
 
     @property
     def is_exact(self) -> bool:
@@ -56,23 +62,23 @@ class SecondOrderLayout(ChainLayout):
         return [*super().shapes(n_attributes), (len(self.pairs), self.n_labels)]
 
     @property
-    def _first_triple(self) -> int:
+    def first_triple(self) -> int:
         return round_up(super().size, 16)
 
     @property
     def size(self) -> int:
-        return self._first_triple + len(self.pairs) * self.stride
+        return self.first_triple + len(self.pairs) * self.stride
 
     @property
     def slots(self) -> Array:
         return joined_slots(
-            super().slots, self._first_triple + self.triples.attributes * self.stride + self.triples.states
+            super().slots, self.first_triple + self.triples.attributes * self.stride + self.triples.states
         )
 
     def bind(self, batch: Batch, dtype: Any) -> Any:
         last, before = np.divmod(self.pairs, self.n_labels)
         offsets, chain = last.searchsorted(np.arange(self.n_labels + 1)), super().bind(batch, dtype)
-        return SecondOrder(batch.example_offsets, chain, offsets, before * self.stride + last, self._first_triple)
+        return SecondOrder(batch.example_offsets, chain, offsets, before * self.stride + last, self.first_triple)
 
 
 @inlined
@@ -95,7 +101,7 @@ def _score(model: SecondOrder, work: HistoryLattice, weights: Array, example: in
 
 
 @implements(protocol.adjust, SecondOrder)
-def _adjust(model: SecondOrder, work: HistoryLattice, example: int, changes: Array) -> float:
+def _adjust(model: SecondOrder, work: HistoryLattice, example: int, changes: Changes) -> float:
     return protocol.adjust(model.chain, work.chain, example, changes)
 
 
@@ -146,14 +152,10 @@ def _transfer(model: SecondOrder, example: int, source: Array, multipliers: Arra
 
 
 @implements(protocol.list_difference, SecondOrder)
-def _list_difference(
-    model: SecondOrder, example: int, labels: Array, other: Array, indexes: Array, counts: Array
-) -> int:
-    size = protocol.list_difference(model.chain, example, labels, other, indexes, counts)
+def _list_difference(model: SecondOrder, example: int, labels: Array, other: Array, listing: Listing) -> int:
+    size = protocol.list_difference(model.chain, example, labels, other, listing)
     for token in range(model.example_offsets[example] + 2, model.example_offsets[example + 1]):
         for path, sign in ((labels, 1.0), (other, -1.0)):
-            index = _triple(model, path, token)
-            if index >= 0:
-                indexes[size], counts[size] = index, sign
-                size += 1
+            index = _triple(model, path, token) if path[token] >= 0 else -1
+            size = append(listing, size, index, sign, token) if index >= 0 else size
     return size

@@ -11,7 +11,7 @@ import numpy as np
 
 from crfkit.inference.forward_backward import add_local_counts
 from crfkit.inference.lattice import load_transitions, new_lattice
-from crfkit.inference.rows import add_scaled, centre_rows, copy
+from crfkit.inference.rows import add_scaled, centre_rows, copy, peak
 from crfkit.inference.segments import (
     SegmentLattice,
     best_segments,
@@ -21,11 +21,12 @@ from crfkit.inference.segments import (
     segment_marginals,
 )
 from crfkit.inference.viterbi import transition_score
-from crfkit.runtime.jit import Array, implements, inlined
+from crfkit.runtime.jit import Array, compiled_apart, implements, inlined
 from crfkit.runtime.memory import aligned_zeros
 from crfkit.runtime.simd import load, store, width
 from crfkit.structures import protocol
 from crfkit.structures.chain import Chain, extent
+from crfkit.structures.protocol import Changes, Listing, append
 from crfkit.structures.token_scores import (
     TokenFeatures,
     add_token_counts,
@@ -45,6 +46,7 @@ class SemiMarkovWork(NamedTuple):
     tokens: Array
 
 
+@compiled_apart
 class SemiMarkov(NamedTuple):
     """Only segments that have attributes are listed, each as its last token * max_length + its length - 1."""
 
@@ -57,6 +59,10 @@ class SemiMarkov(NamedTuple):
     segment_offsets: Array
     segment_keys: Array
     zeros: Array
+
+    @property
+    def n_states(self) -> int:
+        return 2 * self.chain.n_labels
 
     @property
     def is_exact(self) -> bool:
@@ -112,7 +118,25 @@ def _score(model: SemiMarkov, work: SemiMarkovWork, weights: Array, example: int
         lattice.segment_rows[at] = -1
     for row in range(n_segments):
         lattice.segment_rows[model.segment_keys[first_segment + row] - first * lattice.max_length] = row
-    return centre_rows(lattice.chain.scores, 0, length, stride, lanes)
+    removed = centre_rows(lattice.chain.scores, 0, length, stride, lanes)
+    add_scaled(lattice.chain.scores, 0, length * stride, 1.0, lattice.firsts, 0, lanes)
+    return removed
+
+
+@implements(protocol.adjust, SemiMarkov)
+def _adjust(model: SemiMarkov, work: SemiMarkovWork, example: int, changes: Changes) -> float:
+    (first, length), lattice, removed = extent(model, example), work.lattice, 0.0
+    stride, lanes, later = lattice.chain.stride, lattice.chain.lanes, lattice.chain.scores
+    for t in range(length):
+        for label in range(model.chain.n_labels):
+            lattice.firsts[t * stride + label] += changes.table[changes.rows[first + t], 2 * label]
+            later[t * stride + label] += changes.table[changes.rows[first + t], 2 * label + 1]
+        top = max(peak(lattice.firsts, t * stride, stride, lanes), peak(later, t * stride, stride, lanes))
+        for at in range(t * stride, (t + 1) * stride, width(lanes)):
+            store(lattice.firsts, at, load(lattice.firsts, at, lanes) - top)
+            store(later, at, load(later, at, lanes) - top)
+        removed += float(top)
+    return removed
 
 
 @implements(protocol.infer, SemiMarkov)
@@ -134,7 +158,7 @@ def _score_labelling(model: SemiMarkov, work: SemiMarkovWork, weights: Array, ex
     stride = lattice.chain.stride
     while start < length:
         end, label = _segment_end(labels, first + start, first + length) - first, labels[first + start] >> 1
-        for t in range(start, end + 1):
+        for t in range(start + 1, end + 1):
             score += lattice.chain.scores[t * stride + label]
         score += float(lattice.firsts[start * stride + label]) + lattice.lasts[end * stride + label]
         score += lattice.lengths[(end - start) * stride + label]
@@ -209,33 +233,31 @@ def _transfer(model: SemiMarkov, example: int, source: Array, multipliers: Array
 
 
 @implements(protocol.list_difference, SemiMarkov)
-def _list_difference(
-    model: SemiMarkov, example: int, labels: Array, other: Array, indexes: Array, counts: Array
-) -> int:
+def _list_difference(model: SemiMarkov, example: int, labels: Array, other: Array, listing: Listing) -> int:
     (first, length), (first_segment, n_segments) = extent(model, example), _segments_of(model, example)
     tokens, n, stride, size = model.chain.tokens, model.chain.n_labels, model.segments.stride, 0
     longest = len(model.may_repeat) // stride
     for path, rival, sign in ((labels, other, 1.0), (other, labels, -1.0)):
+        if path[first] < 0:
+            continue
         start, row = first, 0
         while start < first + length:
             end, label = _segment_end(path, start, first + length), path[start] >> 1
             previous = path[start - 1] >> 1 if start > first else stride
-            size = list_transition(model.chain.edges, stride, start, previous, label, sign, indexes, counts, size)
+            size = list_transition(model.chain.edges, stride, start, previous, label, sign, listing, size)
             if rival[start] != path[start] or _segment_end(rival, start, first + length) != end:
                 for token in range(start, end + 1):
                     for role in range(3):
                         if role == INSIDE or token == (start if role == FIRST else end):
                             size = list_token_counts(
-                                tokens, first, token - first, role * n + label, sign, indexes, counts, size
+                                tokens, first, token - first, role * n + label, sign, token, listing, size
                             )
-                indexes[size], counts[size] = model.first_length + (end - start) * stride + label, sign
-                size += 1
+                size = append(listing, size, model.first_length + (end - start) * stride + label, sign, end)
                 key = end * longest + end - start
                 while row < n_segments and model.segment_keys[first_segment + row] <= key:
                     if model.segment_keys[first_segment + row] == key:
-                        size = list_token_counts(model.segments, first_segment, row, label, sign, indexes, counts, size)
+                        size = list_token_counts(model.segments, first_segment, row, label, sign, end, listing, size)
                     row += 1
             start = end + 1
-        indexes[size], counts[size] = (stride + 1) * stride + (path[start - 1] >> 1), sign
-        size += 1
+        size = append(listing, size, (stride + 1) * stride + (path[start - 1] >> 1), sign, start - 1)
     return size

@@ -120,5 +120,11 @@ def design_semi_markov(
     )
     surveys = [nodes, edges, rows, links, Survey.of_counts(np.bincount(ends - starts, minlength=longest))]
     return make_design(
-        layout, surveys, layout.bind_segments(batch, segments, dtype), states, batch.example_weights, dtype
+        layout,
+        surveys,
+        lambda each: each.bind_segments(batch, segments, dtype),
+        states,
+        batch.example_weights,
+        dtype,
+        options,
     )

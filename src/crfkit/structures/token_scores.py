@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from crfkit.features.batch import Batch
-from crfkit.runtime.jit import Array, kernel
+from crfkit.runtime.jit import Array, inlined, kernel
 from crfkit.runtime.simd import Lanes, load, splat, store, width
+from crfkit.structures.protocol import Listing, append
 from crfkit.structures.support import Support
 
 MAX_WEIGHTS = 2**31 - 1
@@ -183,17 +184,16 @@ def transfer_tokens(
         transfer_one(features.cell_weights[entry], source, multipliers, target)
 
 
-@kernel
+@inlined
 def list_token_counts(
-    features: TokenFeatures, first: int, t: int, label: int, sign: float, indexes: Array, counts: Array, size: int
+    features: TokenFeatures, first: int, t: int, label: int, sign: float, variable: int, listing: Listing, size: int
 ) -> int:
     """Append the features of token first + t with `label` to a list of `size` entries; return its new size."""
     mask = features.value_mask
     for entry in range(features.row_offsets[first + t], features.row_offsets[first + t + 1]):
-        indexes[size], counts[size] = features.rows[entry] + label, sign * features.row_values[entry & mask]
-        size += 1
+        size = append(listing, size, features.rows[entry] + label, sign * features.row_values[entry & mask], variable)
     for entry in range(features.cell_offsets[first + t], features.cell_offsets[first + t + 1]):
         if features.cell_targets[entry] == t * features.stride + label:
-            indexes[size], counts[size] = (features.cell_weights[entry], sign * features.cell_values[entry & mask])
-            size += 1
+            count = sign * features.cell_values[entry & mask]
+            size = append(listing, size, features.cell_weights[entry], count, variable)
     return size

@@ -3,6 +3,7 @@
 from crfkit.inference.lattice import EdgeScores
 from crfkit.inference.viterbi import edge_cell
 from crfkit.runtime.jit import Array, inlined, kernel
+from crfkit.structures.protocol import Listing, append
 from crfkit.structures.token_scores import transfer_one
 
 
@@ -14,29 +15,19 @@ def add_transition(
     for k in range(edges.offsets[position], edges.offsets[position + 1]):
         cell = edge_cell(edges, edges.tables[k], previous, current)
         if cell >= 0:
-            target[edges.first_weight + cell] += count * edges.values[k]
+            target[edges.indexes[cell]] += count * edges.values[k]
 
 
 @inlined
 def list_transition(
-    edges: EdgeScores,
-    stride: int,
-    position: int,
-    previous: int,
-    current: int,
-    sign: float,
-    indexes: Array,
-    counts: Array,
-    size: int,
+    edges: EdgeScores, stride: int, position: int, previous: int, current: int, sign: float, listing: Listing, size: int
 ) -> int:
     """Append to a list of `size` entries, and return its new size. From the start, `previous` is `stride`."""
-    indexes[size], counts[size] = previous * stride + current, sign
-    size += 1
+    size = append(listing, size, previous * stride + current, sign, position)
     for k in range(edges.offsets[position], edges.offsets[position + 1]):
         cell = edge_cell(edges, edges.tables[k], previous, current)
         if cell >= 0:
-            indexes[size], counts[size] = edges.first_weight + cell, sign * edges.values[k]
-            size += 1
+            size = append(listing, size, edges.indexes[cell], sign * edges.values[k], position)
     return size
 
 
@@ -46,4 +37,4 @@ def transfer_edges(
 ) -> None:
     for k in range(edges.offsets[first], edges.offsets[first + length]):
         for cell in range(edges.table_offsets[edges.tables[k]], edges.table_offsets[edges.tables[k] + 1]):
-            transfer_one(edges.first_weight + cell, source, multipliers, target)
+            transfer_one(edges.indexes[cell], source, multipliers, target)

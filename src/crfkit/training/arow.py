@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from crfkit.runtime.checks import check_positive
 from crfkit.runtime.executor import Executor
 from crfkit.runtime.jit import Array, implements
-from crfkit.structures.protocol import Problem
+from crfkit.structures.problem import Problem
 from crfkit.training.mistakes import Mistake, learn_from_mistakes, plan_update
-from crfkit.training.trainer import Run, Settings, check_positive
+from crfkit.training.trainer import Run, Settings
 
 
 class _ConfidenceRule(NamedTuple):

@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from crfkit.runtime.checks import check_number
 from crfkit.runtime.executor import Executor
 from crfkit.runtime.jit import Array
 from crfkit.runtime.memory import require_memory
-from crfkit.structures.protocol import Problem
-from crfkit.training.likelihood import Joint, Likelihood
+from crfkit.structures.problem import Problem
+from crfkit.training.criteria import likelihood_criterion
+from crfkit.training.likelihood import Likelihood
 from crfkit.training.preconditioning import scales_from_counts, scales_from_gradients
 from crfkit.training.quasi_newton import QuasiNewton
-from crfkit.training.trainer import Iterate, Run, Settings, check_number
+from crfkit.training.trainer import Iterate, Run, Settings
 
 _MAX_ITER = 2000
 _TOL = 3e-5
@@ -56,7 +58,7 @@ class LBFGS:
         check_number("epsilon", self.epsilon, 0)
 
     def criterion(self, problem: Problem) -> Any:
-        return Joint(problem.structure.is_exact)
+        return likelihood_criterion(problem)
 
     def run(self, problem: Problem, settings: Settings, start: Array, executor: Executor) -> Run:
         n_weights, n_tokens = len(problem.slots), int(problem.structure.example_offsets[-1])
@@ -64,8 +66,21 @@ class LBFGS:
         memory = self.memory or int(np.clip(32 * n_tokens / (n_weights + 1), 10, 64))
         require_memory((2 * memory + 10) * n_weights * np.dtype(problem.dtype).itemsize, f"{n_weights:,} weights")
         criterion = self.criterion(problem)
-        objective, scales = Likelihood(problem, executor, criterion), scales_from_counts(problem)
-        optimiser = QuasiNewton(objective, problem, settings.c1, settings.c2, start, scales, memory, executor)
+        likelihood, scales, centre = (
+            Likelihood(problem, executor, criterion),
+            scales_from_counts(problem),
+            problem.centre,
+        )
+        # The optimiser sees each weight's distance from the prior.
+        offset, moved = (None, None) if problem.prior is None else (problem.padded(centre), problem.padded(centre))
+
+        def objective(weights: Array, squared: bool = False) -> tuple[float, Array]:
+            return likelihood(weights if offset is None else np.add(weights, offset, out=moved), squared)
+
+        def current() -> Array:
+            return optimiser.weights() + centre.astype(problem.dtype)
+
+        optimiser = QuasiNewton(objective, problem, settings.c1, settings.c2, start - centre, scales, memory, executor)
         max_iter, tol = settings.max_iter or _MAX_ITER, _TOL if settings.tol is None else settings.tol
         losses: list[float] = []
         while True:
@@ -78,7 +93,7 @@ class LBFGS:
                 "step": optimiser.step,
                 "trials": optimiser.n_trials,
             }
-            yield Iterate(record, optimiser.weights)
+            yield Iterate(record, current)
             # Without L2 the loss falls in fits and starts.
             if remaining_decrease(losses, _MIN_WINDOW if settings.c2 else 5 * _MIN_WINDOW) <= tol * optimiser.loss:
                 loss = "loss" if criterion.is_exact else "loss, by approximate inference,"
@@ -91,7 +106,7 @@ class LBFGS:
                 return f"converged: the loss fell by less than {100 * self.delta:g}% in {self.period} iterations"
             if optimiser.gradient_norm <= self.epsilon * max(1, optimiser.weight_norm):
                 return "converged: the gradient has vanished"
-            if len(losses) > max_iter:
+            if settings.n_done + len(losses) > max_iter:
                 return f"reached the limit of {max_iter} iterations (max_iter)"
             if len(losses) == _RESCALE_AFTER + 1:
                 weights = optimiser.weights()

@@ -1,54 +1,22 @@
-"""A likelihood and its gradient, summed over shards on several threads."""
+"""A criterion and its gradient, summed over shards on several threads."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from crfkit.runtime.executor import Executor
-from crfkit.runtime.jit import Array, implements, kernel, step
+from crfkit.runtime.jit import Array, kernel
 from crfkit.runtime.memory import aligned_zeros, balanced_ranges, round_up
-from crfkit.structures.protocol import Problem, accumulate, infer, load_weights, score, score_labelling, transfer
+from crfkit.structures.problem import Problem
+from crfkit.structures.protocol import load_weights, transfer
+from crfkit.training.criteria import add_loss
 
 # Below this a thread costs more to wake than it saves.
 _MIN_SHARD_TOKENS = 1000
 
 # A shard's gradient is summed in its own precision, so it must not be too long; it also bounds Ctrl-C's delay.
 _MAX_SHARD_TOKENS = 1 << 19
-
-
-class Joint(NamedTuple):
-    """The criterion -log p(labels | x)."""
-
-    is_exact: bool = True
-
-
-@step
-def add_loss(
-    criterion: Any, structure: Any, work: Any, weights: Array, example: int, labels: Array, scale: float, target: Array
-) -> float:
-    """Return one example's loss, and add `scale` times its gradient to `target`."""
-    raise NotImplementedError
-
-
-@implements(add_loss, Joint)
-def _add_joint_loss(
-    criterion: Joint,
-    structure: Any,
-    work: Any,
-    weights: Array,
-    example: int,
-    labels: Array,
-    scale: float,
-    target: Array,
-) -> float:
-    score(structure, work, weights, example)
-    loss = infer(structure, work, weights, example) - score_labelling(structure, work, weights, example, labels)
-    if loss < 0 and not criterion.is_exact:
-        # The labels alone are then a better estimate of Z. Without this, training would chase the error.
-        return 0.0
-    accumulate(structure, work, weights, example, labels, scale, target)
-    return loss
 
 
 @kernel
@@ -69,6 +37,8 @@ def _evaluate_shard(
     loss = 0.0
     for example in range(first, last):
         weight = example_weights[example]
+        if not weight:
+            continue
         scale, target = (math.sqrt(weight), scratch) if len(scratch) else (weight, gradient)
         loss += weight * add_loss(criterion, structure, work, weights, example, labels, scale, target)
         if len(scratch):
@@ -92,7 +62,9 @@ class Likelihood:
         self._work = [structure.workspace(0, len(problem.example_weights)) for _ in self._rounds[0]]
         self._carried = np.zeros(row) if len(self._rounds) > 1 else None
 
-    def __call__(self, weights: Array, squared: bool = False) -> tuple[float, Array]:
+    def __call__(
+        self, weights: Array, squared: bool = False, example_weights: Array | None = None
+    ) -> tuple[float, Array]:
         """The loss at padded `weights`, and rows whose sum is its padded gradient, or that of the examples' squares."""
         problem, loss = self._problem, 0.0
 
@@ -107,7 +79,7 @@ class Likelihood:
                 work,
                 weights,
                 problem.labels,
-                problem.example_weights,
+                problem.example_weights if example_weights is None else example_weights,
                 *shard,
                 gradient,
                 scratch,

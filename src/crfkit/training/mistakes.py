@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from crfkit.runtime.jit import Array, kernel, step
-from crfkit.runtime.memory import aligned_zeros
-from crfkit.structures.protocol import Problem, decode, list_difference, load_weights, score
+from crfkit.structures.problem import Problem
+from crfkit.structures.protocol import NO_CHANGES, Changes, adjust, decode, load_weights, score
+from crfkit.training.differences import Differ, find_difference
 from crfkit.training.trainer import Iterate, Run, Settings
 
-_MAX_ITER = 30
+MAX_PASSES = 30
 
 
 class Mistake(NamedTuple):
@@ -41,86 +42,73 @@ class _State(NamedTuple):
 
     weights: Array
     weighted: Array
-    copies: Array
-    sums: Array
+    pending: Array  # if not empty, it takes the updates
+    labels: Array
+    candidates: Changes
+    example_weights: Array
+    label_weights: Array
     best: Array
-    indexes: Array
-    counts: Array
+    differ: Differ
 
 
 @kernel
-def _consolidate(state: _State, size: int) -> tuple[int, float]:
-    """Add up recurring indexes and drop what cancels or does not exist. Return the size and the shortfall."""
-    for k in range(size):
-        state.sums[state.indexes[k]] += state.counts[k]
-    kept, shortfall = 0, 0.0
-    for k in range(size):
-        index = state.indexes[k]
-        count, state.sums[index] = state.sums[index], 0
-        state.indexes[kept], state.counts[kept] = index, count
-        shortfall -= count * state.weights[index]
-        kept += (count != 0) & (state.copies[index] != 0)
-    return kept, shortfall
-
-
-@kernel
-def _visit(
-    structure: Any,
-    work: Any,
-    rule: Any,
-    state: _State,
-    labels: Array,
-    example_weights: Array,
-    order: Array,
-    visits: int,
-) -> float:
-    loss, offsets = 0.0, structure.example_offsets
-    load_weights(structure, work, state.weights, False)
+def _visit(structure: Any, work: Any, rule: Any, state: _State, order: Array, visits: int) -> float:
+    loss, offsets, weights, labels = 0.0, structure.example_offsets, state.weights, state.labels
+    indexes, counts, copies = state.differ.listing.indexes, state.differ.listing.counts, state.differ.copies
+    load_weights(structure, work, weights, False)
     for visit in range(len(order)):
         example = order[visit]
-        score(structure, work, state.weights, example)
-        decode(structure, work, state.weights, example, state.best)
-        n_errors, length, weight = 0, offsets[example + 1] - offsets[example], example_weights[example]
+        score(structure, work, weights, example)
+        decode(structure, work, weights, example, state.best)
+        if len(state.candidates.rows):
+            adjust(structure, work, example, state.candidates)
+            decode(structure, work, weights, example, labels)
+        n_errors, length, gravity = 0, offsets[example + 1] - offsets[example], 0.0
         for variable in range(offsets[example], offsets[example + 1]):
-            n_errors += state.best[variable] != labels[variable]
-        if n_errors:
-            size = list_difference(structure, example, labels, state.best, state.indexes, state.counts)
-            size, shortfall = _consolidate(state, size)
-            mistake = Mistake(state.indexes[:size], state.counts, state.copies, shortfall, n_errors, length, weight)
-            loss += weight * plan_update(rule, mistake)
-            for k in range(size):
-                index = state.indexes[k]
-                update = state.counts[k] * state.copies[index]
-                state.weights[index] += update
+            if state.best[variable] != labels[variable]:
+                n_errors, gravity = n_errors + 1, gravity + state.label_weights[variable]
+        if not gravity:
+            continue
+        weight = state.example_weights[example] * (gravity / n_errors)
+        size, shortfall = find_difference(structure, example, labels, state.best, weights, state.differ)
+        loss += weight * plan_update(rule, Mistake(indexes[:size], counts, copies, shortfall, n_errors, length, weight))
+        for k in range(size):
+            index, update = indexes[k], counts[k] * copies[indexes[k]]
+            if len(state.pending):
+                state.pending[index] += update
+            else:
+                weights[index] += update
                 state.weighted[index] += update * (visits + visit)
-            load_weights(structure, work, state.weights, False)
+        load_weights(structure, work, weights, False)
     return loss
 
 
-def learn_from_mistakes(problem: Problem, settings: Settings, start: Array, rule: Any, averaging: bool) -> Run:
-    """Stops when the loss of a pass, per example, is at most `tol`."""
-    structure, slots, n_examples = problem.structure, problem.slots, len(problem.example_weights)
-    weights, room = problem.padded(start), structure.max_listed()
-    scratch = (
-        aligned_zeros(problem.size, problem.dtype),
-        problem.labels.copy(),
-        np.empty(room, np.uint32),
-        np.empty(room),
-    )
-    state = _State(weights, np.zeros(problem.size), problem.padded(problem.copies), *scratch)
-    work, random = structure.workspace(0, n_examples), np.random.default_rng(settings.random_state)
-    max_iter, visits = settings.max_iter or _MAX_ITER, 0
+def learn_from_mistakes(
+    problem: Problem, settings: Settings, start: Array, rule: Any, averaging: bool, whole_pass: bool = False
+) -> Run:
+    """Stops when the loss of a pass, per example, is at most `tol`. With partial labels, the right labelling is the
+    best that they allow. A mistake weighs the mean of the weights of the labels that it missed."""
+    structure, slots, weights = problem.structure, problem.slots, problem.padded(start)
+    weighted, pending = np.zeros(problem.size), np.zeros(problem.size * whole_pass)
+    given = problem.labels.copy(), problem.candidates or NO_CHANGES, problem.example_weights, problem.variable_weights()
+    state = _State(weights, weighted, pending, *given, problem.labels.copy(), Differ.of(problem))
+    arrays = {name: part for name, part in rule._asdict().items() if isinstance(part, np.ndarray)}
+    saved = settings.restore(weights=weights, weighted=weighted, visits=(visits := np.zeros(1, np.int64)), **arrays)
+    work, max_iter = structure.workspace(0, len(problem.example_weights)), settings.max_iter or MAX_PASSES
 
     def current() -> Array:
-        return (weights[slots] - averaging * state.weighted[slots] / max(visits, 1)).astype(problem.dtype)
+        return (weights[slots] - averaging * weighted[slots] / max(visits[0], 1)).astype(problem.dtype)
 
-    yield Iterate({"loss": np.inf}, current)
-    for _ in range(max_iter):
-        order = random.permutation(n_examples)
-        loss = float(_visit(structure, work, rule, state, problem.labels, problem.example_weights, order, visits))
+    yield Iterate({"loss": np.inf}, current, saved)
+    for _, order in settings.passes(problem, MAX_PASSES):
+        loss = float(_visit(structure, work, rule, state, order, int(visits[0])))
+        if whole_pass:
+            weights += pending / len(order)
+            weighted += pending * (visits[0] / len(order))
+            pending.fill(0)
         # After a clean pass nothing changes again, so the average may skip to the end.
-        visits = visits + n_examples if loss else max_iter * n_examples
-        yield Iterate({"loss": loss}, current)
+        visits[0] = visits[0] + len(order) if loss else max_iter * len(order)
+        yield Iterate({"loss": loss}, current, saved)
         if loss <= (settings.tol or 0) * problem.example_weights.sum():
             return "converged: the mean loss is within tol" if loss else "converged: a pass made no mistakes"
     return f"reached the limit of {max_iter} passes (max_iter)"

@@ -5,7 +5,7 @@ which they cancel. Both guesses therefore correct for a root of it.
 """
 
 from crfkit.runtime.jit import Array
-from crfkit.structures.protocol import Problem
+from crfkit.structures.problem import Problem
 
 
 def scales_from_counts(problem: Problem) -> Array:

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from crfkit.runtime.jit import Array, implements, is_implemented
-from crfkit.structures.protocol import Problem, add_pseudo_gradient, score
+from crfkit.structures.problem import Problem
+from crfkit.structures.protocol import add_pseudo_gradient, score
+from crfkit.training.criteria import add_loss
 from crfkit.training.lbfgs import LBFGS
-from crfkit.training.likelihood import add_loss
+from crfkit.training.trainer import Settings, obstacle_among
 
 
 class _Conditionals(NamedTuple):
@@ -32,10 +34,10 @@ def _add_loss(
 class PseudoLikelihood(LBFGS):
     """Minimises -sum log p(label | its neighbours' labels, x) and the penalties, by L-BFGS."""
 
-    def criterion(self, problem: Problem) -> Any:
+    def obstacle(self, problem: Problem, settings: Settings) -> str | None:
         if not is_implemented(add_pseudo_gradient, type(problem.structure)):
-            raise ValueError(
-                "pseudo_likelihood is defined for first-order chains, trees, skip chains, factorial models and "
-                "graphs; this model takes lbfgs, sgd, perceptron, passive_aggressive and arow"
-            )
+            return "is not defined for second-order and semi-Markov models"
+        return obstacle_among(problem, settings, "partial labels", "class weights")
+
+    def criterion(self, problem: Problem) -> Any:
         return _Conditionals()

@@ -1,21 +1,40 @@
 """Trainers by name."""
 
-import json
-from collections.abc import Iterable
-from dataclasses import fields, replace
 from typing import Any
 
-from crfkit.training import AROW, LBFGS, SGD, PassiveAggressive, Perceptron, PseudoLikelihood
-from crfkit.training.trainer import Trainer
+from crfkit import training
+from crfkit.structures.problem import Problem
+from crfkit.training.trainer import Settings, Trainer
 
 TRAINERS: dict[str, type[Trainer]] = {
-    "lbfgs": LBFGS,
-    "sgd": SGD,
-    "perceptron": Perceptron,
-    "passive_aggressive": PassiveAggressive,
-    "arow": AROW,
-    "pseudo_likelihood": PseudoLikelihood,
+    "lbfgs": training.LBFGS,
+    "sgd": training.SGD,
+    "perceptron": training.Perceptron,
+    "voted_perceptron": training.VotedPerceptron,
+    "passive_aggressive": training.PassiveAggressive,
+    "arow": training.AROW,
+    "max_margin": training.MaxMargin,
+    "gis": training.GIS,
+    "iis": training.IIS,
+    "marginal_likelihood": training.MarginalLikelihood,
+    "pseudo_likelihood": training.PseudoLikelihood,
 }
+
+
+class UnsuitedTrainer(ValueError):
+    """The trainer is not defined for the model, the data or the penalties."""
+
+
+def check_suited(trainer: Trainer, problem: Problem, settings: Settings) -> None:
+    """A trainer that has needs says so in a method `obstacle`."""
+
+    def obstacle(each: Any) -> str | None:
+        return each.obstacle(problem, settings) if hasattr(each, "obstacle") else None
+
+    if reason := obstacle(trainer):
+        own = next((name for name, kind in TRAINERS.items() if kind is type(trainer)), type(trainer).__name__)
+        suited = (name for name, kind in TRAINERS.items() if not obstacle(kind()))
+        raise UnsuitedTrainer(f"{own} {reason}; this model takes {', '.join(suited)}")
 
 
 def resolve_trainer(trainer: Any) -> Trainer:
@@ -24,17 +43,3 @@ def resolve_trainer(trainer: Any) -> Trainer:
     if isinstance(trainer, Trainer) and not isinstance(trainer, type):
         return trainer
     raise ValueError(f"trainer must be one of {', '.join(TRAINERS)}, or a trainer object, not {trainer!r}")
-
-
-def trainer_with(name: str, options: Iterable[str]) -> Trainer:
-    """From options written as name=value, with values in JSON."""
-    trainer: Any = resolve_trainer(name)
-    known, values = [field.name for field in fields(trainer)], {}
-    for key, _, text in (option.partition("=") for option in options):
-        if key not in known:
-            raise ValueError(f"{name} has no option {key!r}; its options are: {', '.join(known) or 'none'}")
-        try:
-            values[key] = json.loads(text.lower())
-        except ValueError:
-            raise ValueError(f"the option {key} needs a number, true or false, not {text!r}") from None
-    return replace(trainer, **values)

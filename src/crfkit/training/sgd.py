@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from crfkit.runtime.checks import check_number, check_positive
 from crfkit.runtime.executor import Executor
 from crfkit.runtime.jit import Array, kernel
 from crfkit.runtime.memory import aligned_zeros
-from crfkit.structures.protocol import Problem, load_weights, transfer
-from crfkit.training.likelihood import Joint, add_loss
-from crfkit.training.trainer import Iterate, Run, Settings, check_number, check_positive
+from crfkit.structures.problem import Problem
+from crfkit.structures.protocol import load_weights, transfer
+from crfkit.training.criteria import add_loss, likelihood_criterion
+from crfkit.training.trainer import Iterate, Run, Settings, obstacle_among
 
 _MAX_ITER = 100
 _TOL = 1e-4
@@ -28,7 +30,8 @@ class _State(NamedTuple):
     labels: Array
     example_weights: Array
     decay: float
-    criterion: Joint
+    criterion: Any
+    centre: Array
 
 
 @kernel
@@ -40,7 +43,7 @@ def _visit(structure: Any, work: Any, state: _State, order: Array, first_rate: f
         shrink *= max(1 - rate * state.decay, 0.0)
         if shrink < _SHRINK_AT or visit + 1 == len(order):
             for index in range(len(weights)):
-                weights[index] *= shrink
+                weights[index] = state.centre[index] + (weights[index] - state.centre[index]) * shrink
             shrink = 1.0
         weight = state.example_weights[example]
         load_weights(structure, work, weights, True)
@@ -88,31 +91,25 @@ class SGD:
                 previous = loss
         return min(losses, key=losses.__getitem__)
 
+    def obstacle(self, problem: Problem, settings: Settings) -> str | None:
+        return obstacle_among(problem, settings, "L1 penalty (c1)")
+
     def run(self, problem: Problem, settings: Settings, start: Array, executor: Executor) -> Run:
-        if settings.c1:
-            raise ValueError("sgd has no L1 penalty; leave c1 at 0, or use lbfgs")
-        n_examples, random = len(problem.example_weights), np.random.default_rng(settings.random_state)
-        weights, update = problem.padded(start), aligned_zeros(problem.size, problem.dtype)
-        decay = 2 * float(settings.c2) / n_examples
+        examples, centre = np.flatnonzero(problem.example_weights), problem.centre.astype(problem.dtype)
+        weights, update, n_examples = problem.padded(start), aligned_zeros(problem.size, problem.dtype), len(examples)
+        decay, copies = 2 * float(settings.c2) / n_examples, problem.padded(problem.copies)
+        criterion = likelihood_criterion(problem)
         state = _State(
-            weights,
-            update,
-            problem.padded(problem.copies),
-            problem.labels,
-            problem.example_weights,
-            decay,
-            Joint(problem.structure.is_exact),
+            weights, update, copies, problem.labels, problem.example_weights, decay, criterion, problem.padded(centre)
         )
-        work, sample = (
-            problem.structure.workspace(0, n_examples),
-            random.permutation(n_examples)[: self.calibration_samples],
-        )
+        work = problem.structure.workspace(0, len(problem.example_weights))
+        sample = np.random.default_rng(settings.random_state).permutation(examples)[: self.calibration_samples]
 
         def one_pass(order: Array, rate: float, visits: int) -> tuple[float, Array]:
             with np.errstate(over="ignore", invalid="ignore"):
                 loss = _visit(problem.structure, work, state, order, rate, visits)
                 found = weights[problem.slots]
-                loss += decay * len(order) / 2 * float((found**2 / problem.copies).sum(dtype=np.float64))
+                loss += decay * len(order) / 2 * float(((found - centre) ** 2 / problem.copies).sum(dtype=np.float64))
             return (float(loss) if math.isfinite(loss) else math.inf), found
 
         def loss_at(rate: float) -> float:
@@ -120,17 +117,21 @@ class SGD:
             weights[:], update[:] = problem.padded(start), 0
             return loss
 
-        best, losses = start, [math.inf]
+        max_iter, tol = settings.max_iter or _MAX_ITER, _TOL if settings.tol is None else settings.tol
+        best, losses, rate = start, [math.inf], np.zeros(1)
+        saved = settings.restore(weights=weights, rate=rate)
+        losses += [record["pass_loss"] for record in settings.resumed.history] if settings.resumed else []
         yield Iterate({"loss": math.inf}, lambda: best)
-        rate, max_iter = self._calibrate(loss_at), settings.max_iter or _MAX_ITER
-        for done in range(max_iter):
-            loss, found = one_pass(random.permutation(n_examples), rate, done * n_examples)
+        rate[0] = first_rate = float(rate[0]) or self._calibrate(loss_at)
+        for done, order in settings.passes(problem, _MAX_ITER):
+            loss, found = one_pass(order, first_rate, done * n_examples)
             if loss == math.inf:
                 raise ValueError("sgd diverged; scale the features down, or use lbfgs")
             best = found if loss < min(losses) else best
             losses.append(loss)
-            yield Iterate({"loss": min(losses), "rate": rate / (1 + rate * decay * (done + 1) * n_examples)}, best.copy)
-            tol = _TOL if settings.tol is None else settings.tol
+            last_rate = first_rate / (1 + first_rate * decay * (done + 1) * n_examples)
+            record = {"loss": min(losses), "pass_loss": loss, "rate": last_rate}
+            yield Iterate(record, best.copy, saved)
             if done >= self.period and losses[-1 - self.period] - loss < tol * loss:
                 return f"converged: the loss fell by less than {100 * tol:g}% in {self.period} passes"
         return f"reached the limit of {max_iter} passes (max_iter)"

@@ -1,39 +1,24 @@
-"""What every trainer is, and the loop that drives one."""
+"""What every trainer is."""
 
-import math
-import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass
-from numbers import Integral, Real
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
+from crfkit.runtime.checks import check_number
 from crfkit.runtime.executor import Executor
 from crfkit.runtime.jit import Array
-from crfkit.structures.protocol import Problem
+from crfkit.structures.problem import Problem
 
 Record = dict[str, float]
 
-# Sees each iteration's record, can ask for its weights, and can stop the training by returning a reason.
-Watch = Callable[[Record, Callable[[], Array]], str | None]
 
+class Progress(NamedTuple):
+    """All that is needed to take a run up again: its records, and its trainer's `state`."""
 
-def check_number(name: str, value: Any, lowest: float, *, whole: bool = False, optional: bool = False) -> None:
-    if optional and value is None:
-        return
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral if whole else Real)
-        or not lowest <= float(value) < math.inf
-    ):
-        raise ValueError(f"{name} must be {'an integer' if whole else 'a finite number'} >= {lowest:g}, not {value!r}")
-
-
-def check_positive(name: str, value: Any) -> None:
-    check_number(name, value, 0)
-    if value == 0:
-        raise ValueError(f"{name} must be above 0")
+    history: list[Record]
+    arrays: Mapping[str, Array]
 
 
 @dataclass(frozen=True)
@@ -46,6 +31,7 @@ class Settings:
     tol: float | None = None
     random_state: int | None = 0
     patience: int = 10
+    resumed: Progress | None = None
 
     def __post_init__(self) -> None:
         check_number("c1", self.c1, 0)
@@ -55,12 +41,30 @@ class Settings:
         check_number("random_state", self.random_state, 0, whole=True, optional=True)
         check_number("patience", self.patience, 1, whole=True)
 
+    @property
+    def n_done(self) -> int:
+        return len(self.resumed.history) if self.resumed else 0
+
+    def restore(self, **state: Array) -> dict[str, Array]:
+        """A trainer's live arrays, with the values that they had when the run was last saved."""
+        for name, array in state.items() if self.resumed else ():
+            array[...] = self.resumed.arrays[name]  # type: ignore[union-attr]
+        return state
+
+    def passes(self, problem: Problem, default: int) -> Iterator[tuple[int, Array]]:
+        """The number of each pass that is still to be made, and its order of examples."""
+        random, examples = np.random.default_rng(self.random_state), np.flatnonzero(problem.example_weights)
+        orders = ((number, random.permutation(examples)) for number in range(self.max_iter or default))
+        return (each for each in orders if each[0] >= self.n_done)
+
 
 class Iterate(NamedTuple):
-    """A trainer's state. `weights` computes them, and is valid until the trainer is resumed."""
+    """A trainer's state, valid until it is resumed. `voters` computes rows of weights that vote on each prediction."""
 
     record: Record
     weights: Callable[[], Array]
+    state: Mapping[str, Array] = {}
+    voters: Callable[[], Array | None] = lambda: None
 
 
 # Yields the starting point and then each iteration, and returns why it stopped.
@@ -72,51 +76,13 @@ class Trainer(Protocol):
     def run(self, problem: Problem, settings: Settings, start: Array, executor: Executor) -> Run: ...
 
 
-@dataclass(frozen=True)
-class Outcome:
-    weights: Array
-    loss: float
-    history: list[Record]
-    stop_reason: str
-
-
-def train(
-    trainer: Trainer,
-    problem: Problem,
-    settings: Settings,
-    executor: Executor,
-    start: Array | None = None,
-    validate: Callable[[Array], float] | None = None,
-    watch: Watch | None = None,
-) -> Outcome:
-    """`validate` scores weights on a development set: the best are kept, and training stops when they stay best."""
-    began = time.perf_counter()
-    run = trainer.run(problem, settings, np.zeros(len(problem.slots)) if start is None else start, executor)
-    latest = next(run)
-    history: list[Record] = []
-    best: tuple[Record, Array] | None = None
-    improved_at, reason = 0, None
-    while not reason:
-        try:
-            latest = next(run)
-        except StopIteration as stop:
-            reason = stop.value
-            break
-        record = {"iteration": len(history) + 1, **latest.record}
-        history.append(record)
-        if validate:
-            weights = latest.weights()
-            record["dev_score"] = score = validate(weights)
-            # The first iterations may find no span at all, which is not yet a plateau.
-            if not best or score > best[0]["dev_score"] or score == 0:
-                improved_at = len(history)
-            if not best or score >= best[0]["dev_score"]:
-                best = record, weights
-            if len(history) - improved_at >= settings.patience:
-                reason = f"stopped early: the development score has not improved for {settings.patience} iterations"
-        record["seconds"] = time.perf_counter() - began
-        reason = (watch and watch(record, latest.weights)) or reason
-    assert reason
-    if best:
-        return Outcome(best[1], best[0]["loss"], history, f"{reason}; kept iteration {best[0]['iteration']}")
-    return Outcome(latest.weights(), latest.record["loss"], history, reason)
+def obstacle_among(problem: Problem, settings: Settings, *lacking: str) -> str | None:
+    """For a trainer's optional method `obstacle`, which says why it cannot take a problem."""
+    asked = {
+        "L1 penalty (c1)": settings.c1 > 0,
+        "partial labels": problem.candidates is not None,
+        "class weights": problem.label_weights is not None,
+        "negative feature values": problem.has_negative_features,
+        "approximate inference": not problem.structure.is_exact,
+    }
+    return next((f"takes no {name}" for name in lacking if asked[name]), None)

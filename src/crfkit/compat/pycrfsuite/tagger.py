@@ -19,8 +19,9 @@ from crfkit.formats.text import FilePath
 from crfkit.models.chain import ChainModel, model_of
 from crfkit.models.foreign import to_crfsuite
 from crfkit.models.loading import load, load_foreign
-from crfkit.models.queries import best_labels, infer_all
+from crfkit.models.queries import infer_all
 from crfkit.runtime.jit import Array, interpreted, is_compiled, pinned
+from crfkit.structures.protocol import NO_CHANGES
 
 R = TypeVar("R")
 
@@ -70,7 +71,7 @@ class _Session(threading.local):
 
     def _prepare_short_calls(self) -> None:
         short: Any = self.model.new_short_calls()
-        arguments = short.chain, short.work, self.model.padded_weights
+        arguments = short.chain, short.work, self.model.padded_weights, NO_CHANGES
         self._infer_short = partial(pinned(infer_all, *arguments, _NO_LABELS, _NO_MARGINALS, _NO_MARGINALS), *arguments)
         self.short = short
 
@@ -79,11 +80,12 @@ class _Session(threading.local):
 
         def infer(labels: Array, marginals: Array, totals: Array) -> None:
             _SlowStart.run(
-                len(items), lambda: infer_all(chain, chain.workspace(0, 1), weights, labels, marginals, totals)
+                len(items),
+                lambda: infer_all(chain, chain.workspace(0, 1), weights, NO_CHANGES, labels, marginals, totals),
             )
 
         self.infer = infer
-        return best_labels(chain, weights).tolist()
+        return self.model.best_states(chain).tolist()
 
     def current(self) -> list[int]:
         if self.best is None:

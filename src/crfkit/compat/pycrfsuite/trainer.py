@@ -20,7 +20,8 @@ from crfkit.formats.output import check_writable, write_atomically
 from crfkit.formats.text import FilePath
 from crfkit.models.chain import ChainModel
 from crfkit.models.chain_drafts import draft_encoded_chain
-from crfkit.models.fitting import Job, fit_draft
+from crfkit.models.drafts import Job
+from crfkit.models.fitting import Fitting, fit_draft
 from crfkit.models.foreign import to_crfsuite
 from crfkit.runtime.executor import Threads
 
@@ -147,7 +148,7 @@ class BaseTrainer:
             job = Job(options, settings, threads)
             draft = draft_encoded_chain(job, dataset)
             log.designed(draft.design)
-            fit = fit_draft(draft, trainer, job, watch=log.iterated)
+            fit = fit_draft(draft, job, Fitting(trainer, watch=log.iterated))
         log.trained(fit)
         if path:
             write_atomically(path, to_crfsuite(fit.model))

@@ -1,0 +1,77 @@
+"""`crfkit compare`."""
+
+import json
+import tempfile
+import time
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from crfkit.cli.model_input import arranged
+from crfkit.cli.recipe import Recipe
+from crfkit.cli.topologies import options_for
+from crfkit.cli.training_data import Source, TrainingData, read_training_data
+from crfkit.display.terminal import console, table
+from crfkit.metrics.folds import make_folds
+from crfkit.runtime.jit import compile_listeners
+from crfkit.training.registry import TRAINERS, UnsuitedTrainer
+
+_QUICK = ("lbfgs", "sgd", "perceptron", "passive_aggressive", "arow", "max_margin")
+
+
+def _measure(recipe: Recipe, data: TrainingData, test: Any) -> dict[str, Any]:
+    """A fit that had to compile anything is made again for its time."""
+    compiled = [""]
+    compile_listeners.append(compiled.append)
+    while compiled:
+        compiled.clear()
+        began = time.perf_counter()
+        model = recipe.fit(data).model
+        seconds = time.perf_counter() - began
+    results = model.evaluate(*arranged(recipe.kind, test))
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(path := Path(folder, "model"))
+        size = path.stat().st_size
+    scores = [result.total.f1 for result in results if result.has_spans]
+    accuracy, f1 = fmean(result.accuracy for result in results), fmean(scores) if scores else None
+    return {"accuracy": accuracy, "f1": f1, "seconds": seconds, "weights": len(model.weights), "bytes": size}
+
+
+def _cells(row: dict[str, Any]) -> list[str]:
+    if "refused" in row:
+        return ["-"] * 5
+    f1 = "-" if row["f1"] is None else f"{row['f1']:.2%}"
+    return [f"{row['accuracy']:.2%}", f1, f"{row['seconds']:.1f}", f"{row['weights']:,}", f"{row['bytes'] / 1e6:.2f}"]
+
+
+def run_comparison(source: Source, recipe: Recipe, kinds: list[str], trainers: list[str], as_json: bool) -> None:
+    """`source.dev` is the test file."""
+    trainers = list(TRAINERS) if trainers == ["all"] else trainers or list(_QUICK[:1] if kinds else _QUICK)
+    pairs = list(product(kinds or ["chain"], trainers))
+    recipes = [
+        replace(
+            recipe, quiet=True, own_options=options_for(kind.replace("second-order", "chain"), recipe.own_options)
+        ).choosing(kind, name, ())
+        for kind, name in pairs
+    ]
+    data = read_training_data(source, recipes[0].kind)
+    corpus, test, rows = data.corpus, data.dev, []
+    recipe.tell(data.describe())
+    if test is None:
+        folds, unit = make_folds(len(corpus), corpus.document_starts, 5, recipe.settings.random_state)
+        corpus, test = map(corpus.subset, folds[0])
+        recipe.tell(f"Scoring on a fifth of the {unit}.")
+    for (kind, name), each in zip(pairs, recipes, strict=True):
+        recipe.tell(f"Training {kind} by {name}.")
+        try:
+            found = _measure(each, replace(data, corpus=corpus, dev=None), test)
+        except UnsuitedTrainer as error:
+            recipe.tell(str(error))
+            found = {"refused": str(error)}
+        rows.append({"model": kind, "trainer": name, **found})
+    if as_json:
+        return print(json.dumps(rows, indent=2))
+    headings = ("model", "trainer", "accuracy", "span F1", "seconds", "weights", "MB")
+    return console().print(table(headings, [(row["model"], row["trainer"], *_cells(row)) for row in rows], 2))

@@ -1,0 +1,119 @@
+"""A model that has no weights yet, and what drafting one for any topology needs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from crfkit.features.batch import Batch
+from crfkit.features.dataset import Dataset, encode_dataset
+from crfkit.features.encoder import Encoder
+from crfkit.features.series import NumericFeatures
+from crfkit.features.template import Template
+from crfkit.formats.text import FilePath
+from crfkit.models.label_column import Known, LabelColumn, settle_labels
+from crfkit.runtime.checks import check_number
+from crfkit.runtime.executor import Threads
+from crfkit.runtime.jit import Array
+from crfkit.structures.design import Design, WeightOptions
+from crfkit.structures.protocol import Changes
+from crfkit.training.trainer import Settings
+
+# Float32 cannot add up the gradient of a longer example.
+_LONGEST_IN_FLOAT32 = 100_000
+
+
+@dataclass(frozen=True)
+class Job:
+    """All but the examples. Without an `encoder`, the data suggests one. `base` is a model to be trained further."""
+
+    options: WeightOptions
+    settings: Settings
+    threads: Threads
+    template: Template | None = None
+    tokenizer: str | None = None
+    encoder: Encoder | None = None
+    numeric: NumericFeatures | None = None
+    class_weight: Mapping[Any, float] | str | None = None
+    checkpoint: FilePath | None = None
+    base: Any = None
+
+    def continuing(self, base: Any) -> "Job":
+        return replace(
+            self, base=base, encoder=base.encoder, tokenizer=None, options=replace(self.options, merge_twins=False)
+        )
+
+    def encode(self, X: Any, y: Any, sample_weight: Any) -> Dataset:
+        known = self.base and self.base.attribute_names
+        return encode_dataset(
+            X, y, self.threads, self.template, sample_weight, self.encoder, self.tokenizer, self.numeric, known
+        )
+
+    def known(self, column: int = 0) -> Known:
+        if not self.base:
+            return Known()
+        columns, scheme = self.base.label_columns, self.base.span_scheme
+        return Known(columns[column], scheme[column] if len(columns) > 1 else scheme)
+
+    def settle(self, dataset: Dataset) -> LabelColumn:
+        return settle_labels(
+            dataset.labels,
+            dataset.label_ids,
+            dataset.batch.example_offsets,
+            dataset.numbers,
+            self.options,
+            self.known(),
+        )
+
+    def precision(self, *batches: Batch) -> Any:
+        """Float32 is twice as fast, but its rounding would hide the last digits, or a signal on a large offset."""
+        large = any(batch.values is not None and np.abs(batch.values).max(initial=0) > 1e3 for batch in batches)
+        is_long = np.diff(batches[0].example_offsets).max() > _LONGEST_IN_FLOAT32
+        return (
+            np.float64
+            if large or is_long or (self.settings.tol is not None and self.settings.tol < 1e-6)
+            else np.float32
+        )
+
+    def supervised(self, design: Design, columns: Sequence[LabelColumn], candidates: Changes | None) -> Design:
+        """With the partial labels and the class weights."""
+        weights = None if self.class_weight is None else _label_weights(self.class_weight, columns)
+        weights = None if weights is None or (weights == 1).all() else weights
+        return replace(design, problem=replace(design.problem, candidates=candidates, label_weights=weights))
+
+
+class Draft(NamedTuple):
+    """`numbers` says which of the given examples are those of the problem."""
+
+    model: Any
+    design: Design
+    n_stray_spans: int
+    numbers: Sequence[int]
+
+    def with_design(self, design: Design) -> "Draft":
+        return self._replace(model=replace(self.model, layout=design.layout), design=design)
+
+
+def _label_weights(given: Any, columns: Sequence[LabelColumn]) -> Array:
+    """For each variable. A set of candidates weighs their mean."""
+    if given != "balanced" and not isinstance(given, Mapping):
+        raise ValueError(f"class_weight must be None, 'balanced' or a dict from labels to weights, not {given!r:.60}")
+    named, found = {} if given == "balanced" else {str(label): weight for label, weight in given.items()}, []
+    for name, weight in named.items():
+        check_number(f"the class_weight of {name!r}", weight, 0)
+        if all(name not in map(str, column.labels) for column in columns):
+            raise ValueError(f"class_weight names {name!r}, which is not among the labels")
+    for column in columns:
+        sets, rows = column.masks()
+        shares = sets / sets.sum(axis=1, keepdims=True)
+        counts = np.bincount(rows, minlength=len(sets)) @ (shares * ~sets.all(axis=1, keepdims=True))
+        balanced = counts.sum() / max(np.count_nonzero(counts), 1) / counts.clip(1) if counts.any() else counts + 1
+        found.append(
+            (shares @ (balanced if given == "balanced" else [named.get(str(each), 1.0) for each in column.labels]))[
+                rows
+            ]
+        )
+    if not any(weights.any() for weights in found):
+        raise ValueError("class_weight gives every label the weight 0")
+    return np.column_stack(found).ravel()

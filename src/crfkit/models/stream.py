@@ -1,0 +1,84 @@
+"""Fixed-lag decoding of a sequence that is still arriving."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from crfkit.errors import DataError
+from crfkit.features.chunks import as_sequence, chunks_of
+from crfkit.formats.numeric_rows import Table
+from crfkit.inference.trellis import decide_with_lag
+from crfkit.models.constraints import Constraints
+from crfkit.models.sequence_solver import SequenceSolver
+from crfkit.runtime.checks import check_number
+
+
+class Stream:
+    """Labels each token once `lag` more have come, with the best label given those and the labels already given.
+
+    It also waits for any later tokens that the features look at: `delay` counts both. Memory does not grow.
+    """
+
+    def __init__(self, model: Any, lag: int, constraints: Constraints | None = None) -> None:
+        check_number("lag", lag, 0, whole=True)
+        self._constraints = constraints or Constraints()
+        if self._constraints.allowed is not None:
+            raise ValueError("a stream takes forbidden transitions and rules, but not allowed labels")
+        if (reach := model.encoder.reach) is None or model.function:
+            raise ValueError("this model's features may look at the whole sequence, so it cannot label a stream")
+        self._model, self._lag, self._ahead = model, int(lag), reach[1]
+        # With one more token than the features need, the window's start is not taken for the sequence's.
+        self._behind = reach[0] + getattr(model.layout, "max_length", 1)
+        self.delay = self._lag + self._ahead
+        self._reset()
+
+    def _reset(self) -> None:
+        self._window: list[Any] = []
+        self._columns: Any = None
+        self._n_decided, self._state, self._n_dropped = 0, 0, 0
+
+    def push(self, token: Any) -> list[Any]:
+        """Add a token, and return the labels that this settles."""
+        return self.extend([token])
+
+    def extend(self, tokens: Iterable[Any]) -> list[Any]:
+        """The same for several tokens, or rows of an array or data frame, which is quicker."""
+        tokens = as_sequence(tokens, 0)
+        if hasattr(tokens, "columns"):
+            self._columns, tokens = list(tokens.columns), list(map(tuple, np.asarray(tokens).tolist()))
+        elif type(tokens) is not list:
+            tokens = list(tokens.toarray() if hasattr(tokens, "toarray") else tokens.copy())
+        return self._decide(self._window + tokens, False)
+
+    def finish(self) -> list[Any]:
+        """End the sequence, and return its remaining labels. The next token starts another."""
+        try:
+            return self._decide(self._window, True)
+        finally:
+            self._reset()
+
+    def _decide(self, window: list[Any], is_over: bool) -> list[Any]:
+        """Nothing changes if it fails."""
+        first, last = self._n_decided, len(window) - (0 if is_over else self.delay)
+        if not window:
+            return []
+        # A copy of the last token keeps the weights for the sequence's end away from the real ones.
+        tokens = window if is_over else [*window, window[-1]]
+        chunk = next(chunks_of([(0, tokens if self._columns is None else Table(tokens, self._columns))]))
+        chunk = chunk._replace(first_position=self._n_dropped)
+        structure, states = self._model.bind(chunk), np.full(len(tokens), self._state, np.int32)
+        if first >= last:
+            self._window = window
+            return []
+        trellis = SequenceSolver(self._model, structure, chunk, self._constraints).whole(
+            last - first if is_over else self._lag + 1
+        )
+        if not decide_with_lag(trellis, first, last, self._lag, is_over, states):
+            raise DataError(
+                f"after token {self._n_dropped + first} of the stream, no labelling satisfies the constraints"
+            )
+        dropped = max(0, last - self._behind)
+        self._window, self._n_decided, self._state = window[dropped:], last - dropped, int(states[last - 1])
+        self._n_dropped += dropped
+        return [self._model.labels[label] for label in trellis.machine.labels[states[first:last]].tolist()]
