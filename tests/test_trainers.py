@@ -196,7 +196,7 @@ def test_class_weights_give_the_weighted_log_loss_of_lone_tokens():
     assert by_class.loss_ == pytest.approx(by_example.loss_)
 
 
-@pytest.mark.parametrize("trainer", ["lbfgs", "sgd", "max_margin", "marginal_likelihood", "perceptron"])
+@pytest.mark.parametrize("trainer", ["lbfgs", "sgd", "marginal_likelihood", "perceptron"])
 def test_class_weights_raise_recall(trainer):
     random = np.random.default_rng(0)
     y = (random.random((200, 10)) < 0.1).astype(int)
@@ -226,7 +226,7 @@ def test_partial_fit_keeps_the_old_weights_and_learns_new_labels(case):
 
 @pytest.mark.parametrize("trainer", ["lbfgs", "iis", "sgd"])
 def test_partial_fit_pulls_towards_the_old_weights(trainer):
-    first, second = noisy_dicts(signed=False, n=6), noisy_dicts(seed=1, signed=False, n=6)
+    first, second = noisy_dicts(signed=False, n=6), noisy_dicts(seed=1, signed=False, n=12)
     crf = ChainCRF(c2=3, tol=1e-9).fit(*first)
     old = crf.model_
     new = crf.set_params(trainer=trainer, max_iter=1000).partial_fit(*second).model_

@@ -16,6 +16,7 @@ import numpy as np
 
 from crfkit.inference.lattice import (
     FACTORS,
+    FLOOR_SHARE,
     IN_LOG_SPACE,
     LOCAL,
     SCORES,
@@ -84,7 +85,8 @@ def _scaled_pass(lattice: Lattice, edges: EdgeScores, weights: Array, first: int
             store(backward, row + k, beta * (load(backward, row + k, lanes) * scales[t]) + floor)
             exposure = exposure + beta * scales[t]
     negligible = 1e-7 if forward.itemsize == 4 else 1e-30
-    return log_z + math.log(product) if total(exposure) * floor < negligible else math.nan
+    lattice.scalars[FLOOR_SHARE] = total(exposure) * floor
+    return log_z + math.log(product) if lattice.scalars[FLOOR_SHARE] < negligible else math.nan
 
 
 @kernel

@@ -17,7 +17,7 @@ SCORES, FACTORS, LOCAL = 0, 2, 4
 TRANSPOSED = 1
 
 # The scalars of a lattice.
-FACTOR_SHIFT, IN_LOG_SPACE = 0, 1
+FACTOR_SHIFT, IN_LOG_SPACE, FLOOR_SHARE = range(3)
 
 
 class Lattice(NamedTuple):
@@ -61,7 +61,7 @@ def new_lattice(n_labels: int, stride: int, lanes: Lanes, dtype: Any, max_length
     matrices[: FACTORS * stride * stride] = -np.inf
     floor = 1e-24 if memory.itemsize == 4 else 1e-250
     scales = np.empty(max_length, dtype)
-    return Lattice(n_labels, stride, lanes, floor, scores, forward, backward, marginals, scales, matrices, np.zeros(2))
+    return Lattice(n_labels, stride, lanes, floor, scores, forward, backward, marginals, scales, matrices, np.zeros(3))
 
 
 @kernel

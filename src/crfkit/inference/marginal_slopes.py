@@ -13,6 +13,7 @@ import math
 from crfkit.inference.forward_backward import add_local_counts, add_transition_counts, forward_backward, log_pass
 from crfkit.inference.lattice import (
     FACTORS,
+    FLOOR_SHARE,
     IN_LOG_SPACE,
     LOCAL,
     SCORES,
@@ -24,7 +25,7 @@ from crfkit.inference.lattice import (
 )
 from crfkit.inference.rows import add_scaled, copy, fill, multiply, row_times, softmax
 from crfkit.runtime.jit import Array, inlined, kernel
-from crfkit.runtime.simd import load, splat, store, width
+from crfkit.runtime.simd import load, splat, store, total, width
 
 
 @kernel
@@ -49,7 +50,7 @@ def add_marginal_slopes(
     for t in range(length):
         mass = _mass_of(lattice, t, table, rows[first + t])
         loss, least = loss - costs[first + t] * math.log(max(mass, 1e-300)), min(least, mass)
-    if not lattice.scalars[IN_LOG_SPACE] and least > math.sqrt(lattice.floor):
+    if not lattice.scalars[IN_LOG_SPACE] and least > lattice.scalars[FLOOR_SHARE] * (1e5 if weights.itemsize == 4 else 1e15):
         _carry_scaled(lattice, edges, weights, first, length, table, rows, costs, scale, target)
         return loss
 
@@ -84,10 +85,12 @@ def _mass_of(lattice: Lattice, t: int, table: Array, row: int) -> float:
 
 @inlined
 def _write_source(lattice: Lattice, t: int, table: Array, row: int, cost: float, spare: int) -> None:
-    """Into a row of `scores`."""
-    start, lanes = t * lattice.stride, lattice.lanes
+    """Into a row of `scores`. It must sum to 0 even where rounding has moved the marginals, or errors would pile up."""
+    start, lanes, mass = t * lattice.stride, lattice.lanes, 0.0
     for k in range(0, lattice.stride, width(lanes)):
-        store(lattice.scores, spare + k, load(lattice.marginals, start + k, lanes) * cost)
+        mass += total(load(lattice.marginals, start + k, lanes))
+    for k in range(0, lattice.stride, width(lanes)):
+        store(lattice.scores, spare + k, load(lattice.marginals, start + k, lanes) * (cost / mass))
     if row < lattice.n_labels:
         lattice.scores[spare + row] -= cost
         return

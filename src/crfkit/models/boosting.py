@@ -122,7 +122,7 @@ class _Booster:
             if len(self.trees) == self._options.n_trees:
                 return f"reached the limit of {len(self.trees)} trees (n_trees)"
             scores += self._add_tree(residuals)
-            if len(self.trees) % _REFIT_EVERY == 0 and not self._options.linear:
+            if len(self.trees) % _REFIT_EVERY == 0:
                 weights = train(
                     LBFGS(), problem, replace(settings, max_iter=_REFIT_ITERATIONS), executor, weights
                 ).weights

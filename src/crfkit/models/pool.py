@@ -69,7 +69,7 @@ def _learn_shares(problem: Problem, experts: Array, job: Job, began: float) -> t
     def objective(shares: Array) -> tuple[float, Array]:
         loss, gradients = likelihood(problem.padded(shares @ experts))
         history.append({"iteration": len(history) + 1, "loss": loss, "seconds": time.perf_counter() - began})
-        return loss / scale, experts @ gradients.sum(axis=0)[problem.slots] / scale
+        return loss / scale, experts @ gradients.sum(axis=0, dtype=np.float64)[problem.slots] / scale
 
     simplex = {"bounds": [(0, 1)] * len(even), "constraints": {"type": "eq", "fun": lambda shares: shares.sum() - 1}}
     found = minimize(objective, even, jac=True, method="SLSQP", tol=1e-9, **simplex)

@@ -15,6 +15,7 @@ from crfkit.training.trainer import Run, Settings
 
 class _ConfidenceRule(NamedTuple):
     gamma: float
+    by_precision: bool
     variances: Array
 
 
@@ -28,21 +29,27 @@ def _plan_update(rule: _ConfidenceRule, mistake: Mistake) -> float:
     for k in range(len(mistake.indexes)):
         index, count = mistake.indexes[k], mistake.counts[k] * mistake.weight
         mistake.counts[k] = cost / spread * rule.variances[index] * count
-        rule.variances[index] /= 1 + rule.variances[index] * count**2 / rule.gamma
+        share = rule.variances[index] * count**2
+        rule.variances[index] *= rule.gamma / (rule.gamma + share) if rule.by_precision else 1 - share / spread
     return cost
 
 
 @dataclass(frozen=True)
 class AROW:
-    """`variance` is each weight's at the start. A larger `gamma` makes smaller changes. It has no penalties."""
+    """`variance` is each weight's at the start. A larger `gamma` makes smaller changes. It has no penalties.
+
+    `by_precision` keeps the diagonal of the covariance's inverse, as CRFsuite does. Frequent features then freeze early.
+    """
 
     variance: float = 1.0
     gamma: float = 1.0
+    averaging: bool = True
+    by_precision: bool = False
 
     def __post_init__(self) -> None:
         check_positive("variance", self.variance)
         check_positive("gamma", self.gamma)
 
     def run(self, problem: Problem, settings: Settings, start: Array, executor: Executor) -> Run:
-        rule = _ConfidenceRule(float(self.gamma), np.full(problem.size, self.variance, problem.dtype))
-        return learn_from_mistakes(problem, settings, start, rule, averaging=False)
+        rule = _ConfidenceRule(float(self.gamma), bool(self.by_precision), np.full(problem.size, self.variance, problem.dtype))
+        return learn_from_mistakes(problem, settings, start, rule, self.averaging)

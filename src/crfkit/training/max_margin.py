@@ -118,16 +118,9 @@ def _visit(structure: Any, work: Any, dual: _Dual, order: Array) -> None:
         load_weights(structure, work, weights, False)
 
 
-def _hamming_costs(problem: Problem) -> Changes:
-    kinds, rows = np.unique(problem.labels + 1j * problem.variable_weights(), return_inverse=True)
-    return Changes(
-        (kinds.real[:, None] != np.arange(problem.structure.n_states)) * kinds.imag[:, None], rows.astype(np.int32)
-    )
-
-
 @dataclass(frozen=True)
 class MaxMargin:
-    """It stops when the duality gap is the fraction `tol` of the loss. Missing a label costs its class weight.
+    """It stops when the duality gap is the fraction `tol` of the loss.
 
     Each example keeps up to `max_atoms` labellings. The weights are a mean that favours the later passes.
     """
@@ -138,7 +131,7 @@ class MaxMargin:
         check_number("max_atoms", self.max_atoms, 2, whole=True)
 
     def obstacle(self, problem: Problem, settings: Settings) -> str | None:
-        return obstacle_among(problem, settings, "L1 penalty (c1)", "partial labels") if settings.c2 else "needs c2 > 0"
+        return obstacle_among(problem, settings, "L1 penalty (c1)", "partial labels", "class weights") if settings.c2 else "needs c2 > 0"
 
     def run(self, problem: Problem, settings: Settings, start: Array, executor: Executor) -> Run:
         labels, centre, c2, n_examples = (
@@ -152,7 +145,7 @@ class MaxMargin:
         )
         atoms, masses = np.zeros((self.max_atoms, len(labels)), np.uint16), np.zeros((n_examples, self.max_atoms))
         atoms[0], masses[:, 0], weights, mean, mean_cost = labels, 1, problem.padded(centre), centre.copy(), np.zeros(1)
-        hinge = _Hinge(_hamming_costs(problem), labels.copy())
+        hinge = _Hinge(Changes(1 - np.eye(problem.structure.n_states), labels), labels.copy())
         dual = _Dual(
             weights, atoms, masses, mean_cost, problem.example_weights, c2, hinge, labels.copy(), Differ.of(problem)
         )

@@ -104,6 +104,8 @@ class SGD:
         )
         work = problem.structure.workspace(0, len(problem.example_weights))
         sample = np.random.default_rng(settings.random_state).permutation(examples)[: self.calibration_samples]
+        # Over a handful of visits, any step looks worse than none.
+        sample = np.resize(sample, max(len(sample), min(self.calibration_samples, 100)))
 
         def one_pass(order: Array, rate: float, visits: int) -> tuple[float, Array]:
             with np.errstate(over="ignore", invalid="ignore"):
