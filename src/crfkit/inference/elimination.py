@@ -13,8 +13,9 @@ from crfkit.runtime.rawbytes import mix
 MAX_WIDTH = 48
 
 _MAX_RESTARTS = 40
-_COST_OF_A_TRY_PER_VARIABLE = 50_000
+_COST_OF_A_TRY_PER_VARIABLE = 4_000
 _OUT_OF_ROOM = -1.0
+_LAST = 1e300
 
 
 class Elimination(NamedTuple):
@@ -31,6 +32,7 @@ class _Graph(NamedTuple):
     sizes: Array
     weights: Array  # a missing edge counts as the product of its ends'; if empty, `biases` alone decide
     biases: Array
+    is_late: Array  # these wait until all the others are gone
     keys: Array
     heads: Array
     arcs: Array  # (target, next); row 0 counts the rows in use
@@ -85,8 +87,11 @@ def _set_priority(graph: _Graph, variable: int, priority: float) -> None:
 @kernel
 def _rate(graph: _Graph, variable: int) -> None:
     """Fewest missing edges among its neighbours first, and then the smallest clique."""
+    if graph.is_late[variable]:
+        _set_priority(graph, variable, 2 * _LAST)
+        return
     if not len(graph.weights) or graph.degrees[variable] > MAX_WIDTH:
-        _set_priority(graph, variable, 1e300 if len(graph.weights) else graph.biases[variable])
+        _set_priority(graph, variable, _LAST if len(graph.weights) else graph.biases[variable])
         return
     around, fill, size = graph.scratch, 0.0, float(graph.sizes[variable])
     for i in range(_neighbours(graph, variable, around)):
@@ -110,6 +115,10 @@ def _eliminate(graph: _Graph, link_offsets: Array, variables: Array, limit: floa
         _rate(graph, variable)
     cost, most, clique = 0.0, 0, graph.clique
     for step in range(len(order)):
+        for variable in range(len(order) if graph.is_late[graph.queue[1]] else 0):
+            if graph.is_late[variable]:
+                graph.is_late[variable] = False
+                _rate(graph, variable)
         variable = order[step] = graph.queue[1]
         count, size = _neighbours(graph, variable, clique), float(graph.sizes[variable])
         for i in range(count):
@@ -140,46 +149,53 @@ def _eliminate(graph: _Graph, link_offsets: Array, variables: Array, limit: floa
     return cost, most
 
 
-def _try(
-    sizes: Array, link_offsets: Array, variables: Array, weights: Array, biases: Array, limit: float
-) -> Elimination:
-    n, order = len(sizes), np.empty(len(sizes), np.int64)
-    room = int((np.diff(link_offsets) ** 2).sum()) + 8 * n + 2
+class Scopes(NamedTuple):
+    """Factor f has the variables[offsets[f]:offsets[f + 1]]. Those of size 1 join no clique."""
+
+    sizes: Array
+    offsets: Array
+    variables: Array
+    breadth_first: Array
+    is_late: Array  # the variables that must be eliminated after all the others
+
+
+def _try(scopes: Scopes, weights: Array, biases: Array, limit: float) -> Elimination:
+    sizes, offsets, variables, _, is_late = scopes
+    n, order, arities = len(sizes), np.empty(len(sizes), np.int64), offsets[1:] - offsets[:-1]
+    room = int(arities @ arities) + 8 * n + 2
     while True:
         heads, degrees, clique, scratch = np.zeros((4, n), np.int64)
         keys, arcs = np.zeros(1 << room.bit_length(), np.int64), np.zeros((room, 2), np.int64)
-        queue = np.tile(np.arange(n), 2)
-        graph = _Graph(sizes, weights, biases, keys, heads, arcs, degrees, np.full(n, np.inf), queue, clique, scratch)
-        cost, width = _eliminate(graph, link_offsets, variables, limit, order)
+        priorities, queue = np.full(n, np.inf), np.arange(2 * n) % n
+        graph = _Graph(
+            sizes, weights, biases, is_late.copy(), keys, heads, arcs, degrees, priorities, queue, clique, scratch
+        )
+        cost, width = _eliminate(graph, offsets, variables, limit, order)
         if cost != _OUT_OF_ROOM:
             return Elimination(order, cost, width)
         room *= 4
 
 
-def _heuristics(sizes: Array, breadth_first: Array) -> Iterator[tuple[Array, Array]]:
+def _heuristics(scopes: Scopes) -> Iterator[tuple[Array, Array]]:
     """Greedy choices suit most graphs, and a sweep suits grids. Then come greedy choices with noise."""
-    n, random = len(sizes), np.random.default_rng(0)
-    weightings = np.ones(n), sizes / 2
+    n = len(scopes.sizes)
+    weightings = np.ones(n), scopes.sizes / 2
     yield weightings[0], np.ones(n)
-    yield np.zeros(0), np.argsort(breadth_first).astype(float)
+    yield np.zeros(0), np.argsort(scopes.breadth_first).astype(float)
     yield np.zeros(0), np.arange(n, dtype=float)
     yield weightings[1], np.ones(n)
+    random = np.random.default_rng(0)
     for restart in range(_MAX_RESTARTS):
         yield weightings[restart % 2], random.uniform(1, 1.5, n)
 
 
-def order_variables(
-    sizes: Array, link_offsets: Array, variables: Array, breadth_first: Array, limit: float
-) -> Elimination | None:
-    """The best order found, if it costs at most `limit`. The search goes on while it is cheap beside the result.
-
-    Factor f has the variables[link_offsets[f]:link_offsets[f + 1]]. Those of size 1 join no clique.
-    """
+def order_variables(scopes: Scopes, limit: float) -> Elimination | None:
+    """The best order found, if it costs at most `limit`. The search goes on while it is cheap beside the result."""
     best = None
-    for tries, (weights, biases) in enumerate(_heuristics(sizes, breadth_first), 1):
-        found = _try(sizes, link_offsets, variables, weights, biases, limit)
+    for tries, (weights, biases) in enumerate(_heuristics(scopes), 1):
+        found = _try(scopes, weights, biases, limit)
         if found.cost <= limit:
             best, limit = found, found.cost
-        if tries * _COST_OF_A_TRY_PER_VARIABLE * len(sizes) > limit and (best or tries >= 3):
+        if tries * _COST_OF_A_TRY_PER_VARIABLE * (len(scopes.sizes) + 20) > limit and (best or tries >= 3):
             break
     return best

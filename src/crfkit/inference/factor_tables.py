@@ -50,7 +50,7 @@ def checked_factors(cardinalities: Array, first_number: int, scopes: Any, tables
 
 
 @kernel
-def _prepare_all(graph: Topology, work: GraphWork, n_columns: Array) -> None:
+def prepare_tables(graph: Topology, work: GraphWork, n_columns: Array) -> None:
     for factor in range(len(graph.tables)):
         prepare_table(
             work, graph.tables[factor], graph.table_sizes[factor], n_columns[factor], graph.stride, graph.lanes
@@ -116,7 +116,7 @@ class FactorTables:
         work.scores.fill(-np.inf)
         for index, group in enumerate(self._wide):
             work.scores[self._cells(index)] = group.scores
-        _prepare_all(self.topology, work, self._n_columns)
+        prepare_tables(self.topology, work, self._n_columns)
         return work.scores, work.factors, work.shifts
 
     def new_work(self, exact_room: int) -> GraphWork:

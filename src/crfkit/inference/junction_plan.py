@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crfkit.inference.elimination import order_variables
+from crfkit.inference.elimination import Elimination, Scopes, order_variables
 from crfkit.inference.topology import Topology
 from crfkit.runtime.jit import Array, inlined, kernel
 from crfkit.runtime.memory import offsets_of
@@ -175,9 +175,15 @@ def plan_example(graph: Topology, example: int, limit: float, fixed: Array | Non
     offsets = graph.link_offsets[graph.factor_offsets[example] : graph.factor_offsets[example + 1] + 1]
     links, sizes = slice(offsets[0], offsets[-1]), graph.cardinalities[first:last]
     fixed = np.where(sizes == 1, 0, -1 if fixed is None else fixed)
-    sizes, offsets, variables = np.where(fixed < 0, sizes, 1), offsets - offsets[0], graph.link_variables[links] - first
-    if not (found := order_variables(sizes, offsets, variables, graph.order[first:last], limit)):
-        return None
+    variables, is_late = graph.link_variables[links] - first, np.zeros(len(sizes), bool)
+    scopes = Scopes(np.where(fixed < 0, sizes, 1), offsets - offsets[0], variables, graph.order[first:last], is_late)
+    found = order_variables(scopes, limit)
+    return write_plan(scopes, graph.link_strides[links], found, fixed) if found else None
+
+
+def write_plan(scopes: Scopes, strides: Array, found: Elimination, fixed: Array) -> Plans:
+    """`fixed` has a state for just those variables whose size is 1."""
+    sizes, offsets, variables, *_ = scopes
     n, n_steps, ranks = len(sizes), 2 * len(sizes) + len(offsets), np.argsort(found.order)
     draft = _Draft(
         sizes,
@@ -190,7 +196,7 @@ def plan_example(graph: Topology, example: int, limit: float, fixed: Array | Non
         np.empty((n_steps * (2 * found.width + 4), 5), np.int64),
         np.array([0, 0, 0, 0, BLOCK]),
     )
-    _write_steps(draft, found.order, offsets, variables, graph.link_strides[links], fixed)
+    _write_steps(draft, found.order, offsets, variables, strides, fixed)
     _, _, n_steps, n_axes, room = draft.used.tolist()
     return Plans(np.array([0, n_steps]), draft.steps[:n_steps].copy(), draft.axes[:n_axes].copy(), room + n_steps)
 

@@ -1,0 +1,48 @@
+"""Expectation maximisation, for any model that can supply its two steps."""
+
+import math
+import time
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, NamedTuple, TypeVar
+
+P = TypeVar("P")
+S = TypeVar("S")
+
+
+class Fit(NamedTuple):
+    """`history` has the `iteration`, `loss` and `seconds` of each step, and `loss` is that of `parameters`."""
+
+    parameters: Any
+    loss: float
+    history: list[dict[str, float]]
+    stop_reason: str
+
+
+def check_stopping(max_iter: int, tol: float) -> None:
+    if not isinstance(max_iter, Integral) or max_iter < 1:
+        raise ValueError(f"max_iter must be an integer >= 1, not {max_iter!r}")
+    if not 0 <= tol < math.inf:
+        raise ValueError(f"tol must be a number >= 0, not {tol!r}")
+
+
+def run_em(
+    start: P, expect: Callable[[P], tuple[S, float]], maximise: Callable[[S], P], max_iter: int, tol: float
+) -> Fit:
+    """`expect` gives expected statistics and the loss of the parameters, and `maximise` the best parameters for those.
+
+    It has converged when the loss falls by at most `tol`, as a fraction, in each of two steps, the second fall being
+    no larger. Falls that are small but growing mean that it is still leaving a saddle point.
+    """
+    check_stopping(max_iter, tol)
+    began, parameters, history = time.perf_counter(), start, []
+    (statistics, loss), last_fall = expect(start), math.inf
+    for iteration in range(1, max_iter + 1):
+        parameters, previous = maximise(statistics), loss
+        statistics, loss = expect(parameters)
+        history.append({"iteration": iteration, "loss": loss, "seconds": time.perf_counter() - began})
+        fall = max(previous - loss, 0.0)
+        if fall <= last_fall <= tol * abs(loss):
+            return Fit(parameters, loss, history, f"converged: the loss fell by at most {tol:g} of itself")
+        last_fall = fall
+    return Fit(parameters, loss, history, f"reached max_iter={max_iter} before converging")
