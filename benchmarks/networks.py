@@ -1,11 +1,16 @@
 """All marginals of Bayesian networks under random evidence, beside pyAgrum and pgmpy, each on one thread."""
 
 import copy
+from argparse import Namespace
+from importlib.util import find_spec
+from itertools import chain
+from statistics import geometric_mean
 
 import numpy as np
 
-from benchmarks.timing import race
-from crfkit.networks import BayesianNetwork
+from benchmarks import corpora
+from benchmarks.timing import duration, print_table, race
+from crfkit.networks import BayesianNetwork, read_network
 
 OBSERVED_SHARE = 0.1
 

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from benchmarks.corpora import uai_problem
 from benchmarks.networks import random_network, to_pyagrum
-from crfkit import ChainCRF, DataError, FactorialCRF, SemiMarkovCRF, SkipChainCRF
+from crfkit import ChainCRF, DataError, FactorialCRF, SemiMarkovCRF, SkipChainCRF, Template
 from crfkit.cli.app import app
 from crfkit.networks import BayesianNetwork, MarkovNetwork, read_evidence, read_network, write_evidence
 from crfkit.networks.crf import unroll
@@ -181,7 +181,15 @@ def test_a_drawing_shades_evidence_and_keeps_text_as_text():
 
 
 @pytest.mark.parametrize(
-    "crf", [ChainCRF(edge_features=True), ChainCRF(order=2), SkipChainCRF(), FactorialCRF(), SemiMarkovCRF()], ids=repr
+    "crf",
+    [
+        ChainCRF(template=Template("U:%x[0,0]\nB:%x[0,0]")),
+        ChainCRF(order=2),
+        SkipChainCRF(),
+        FactorialCRF(),
+        SemiMarkovCRF(),
+    ],
+    ids=lambda crf: type(crf).__name__,
 )
 def test_a_crfs_factor_graph_has_its_marginals(crf):
     X, y = [["Ann", "Lee", "met", "Ann"]], [["B-PER", "I-PER", "O", "B-PER"]]
@@ -214,8 +222,8 @@ def query(saved):
 
 
 def test_the_query_command(query, saved, tmp_path):
-    assert "  yes   36.2%  ██████████▊\n" in query("wet=yes", "-t", "rain", "--draw", tmp_path / "a.dot")
-    assert "36.2%" in (tmp_path / "a.dot").read_text()
+    assert "  yes   37.1%  ███████████▏\n" in query("wet=yes", "-t", "rain", "--draw", tmp_path / "a.dot")
+    assert "37.1%" in (tmp_path / "a.dot").read_text()
     found = query("hose=>=5", "wet=1:3", "--evidence", saved("1 0 0"), "--json")
     assert found["marginals"]["wet"]["yes"] == pytest.approx(2.7 / 2.8)
     assert found["log_probability_of_evidence"] == pytest.approx(np.log(0.8 * 0.2 * 2.8))

@@ -114,7 +114,8 @@ def test_a_table_of_cases_equals_one_case_at_a_time(is_directed, planning):
         frame = pd.DataFrame(net.sample(8)).where(random.random((8, len(net.variables))) < 0.5)
         found, log_probabilities = net.case_marginals(frame, sample.asked), net.case_log_probabilities(frame)
         for row, case in frame.iterrows():
-            assert log_probabilities[row] == pytest.approx(net.log_probability(evidence := case.dropna().to_dict()))
+            evidence = case.dropna().to_dict()
+            assert log_probabilities[row] == pytest.approx(net.log_probability(evidence))
             for name, marginal in net.marginals(evidence, sample.asked).items():
                 assert found[name][row] == pytest.approx(list(marginal.values()))
 
@@ -144,7 +145,8 @@ def test_the_marginal_mode_is_not_the_joint_one():
 def test_evidence_too_unlikely_for_a_float_still_has_a_posterior():
     tables = {"cause": [0.5, 0.5]} | {k: np.roll([[1e-9, 1 - 1e-9], [0.5, 0.5]], k % 2, 0) for k in range(200)}
     net = BayesianNetwork([("cause", k) for k in range(200)], dict.fromkeys(tables, 2), tables)
-    assert net.marginals(evidence := dict.fromkeys(range(200), 0), "cause")["cause"][0] == pytest.approx(0.5)
+    evidence = dict.fromkeys(range(200), 0)
+    assert net.marginals(evidence, "cause")["cause"][0] == pytest.approx(0.5)
     assert net.log_probability(evidence) == pytest.approx(100 * np.log(0.5e-9))
 
 
@@ -190,7 +192,10 @@ def test_separation_agrees_with_numerical_independence(is_directed):
     verdicts, n_opened_from_below = set(), 0
     for seed in range(60):
         random = np.random.default_rng(seed)
-        net = random_network(6, 6, seed) if is_directed else random_network(6, 6, seed).moralise()
+        net = random_network(6, 6, seed)
+        if not is_directed:
+            scopes, shapes = zip(*((each.variables, each.values.shape) for each in net.factors), strict=True)
+            net = MarkovNetwork(scopes, net.states, [random.exponential(size=shape) for shape in shapes])
         joint = net.joint(net.variables).values
         for a, b in combinations(range(6), 2):
             given = [v for v in range(6) if v not in (a, b) and random.random() < 0.35]

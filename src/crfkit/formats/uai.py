@@ -102,7 +102,7 @@ def format_uai(network: Tables) -> str:
 def parse_evidence(text: str, source: str) -> dict[int, int]:
     """A count, and then pairs of a variable and its state. Older files start with their number of cases."""
     words, observed = _Words(text, source), dict[int, int]()
-    count = words.integer("the number of observed variables") if len(words) else 0
+    count = words.integer("the number of observed variables")
     if count == 1 and len(words) % 2:
         count = words.integer("the number of observed variables")
     if len(words) != 2 * count:

@@ -76,7 +76,7 @@ class BayesianNetwork(Network):
 
     def moralise(self) -> MarkovNetwork:
         """The same distribution as a Markov network, in which each variable's parents are joined."""
-        return MarkovNetwork(self._scopes, self.states, self._tables)
+        return MarkovNetwork(self._scopes, dict.fromkeys(self.variables) | self.states, self._tables)
 
     def factorisation(self) -> str:
         """As in "p(a, b) = p(a) p(b | a)"."""

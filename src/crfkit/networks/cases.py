@@ -101,7 +101,10 @@ class Cases:
         seen = {_tidied(value) for value in values if not _is_null(value) and loosely(value) not in _GAPS}
         if not seen:
             raise DataError(f"the cases have no value of {name}; if it is hidden, give its states")
-        return state_names(name, sorted(seen, key=_natural_order))
+        states = state_names(name, sorted(seen, key=_natural_order))
+        if len(set(map(loosely, seen))) < len(seen):
+            warnings.warn(f"some states of {name} look alike: {listed(states.names)}; give its states", stacklevel=5)
+        return states
 
     def encoded(self, states: Sequence[Names]) -> Array:
         """A row for each case, and a column for each variable."""

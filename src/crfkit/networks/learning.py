@@ -1,7 +1,7 @@
 """Tables from cases. Each learner takes the distinct cases, with a weight for each, and gives a `Fit` of tables."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,15 @@ from crfkit.runtime.jit import Array
 
 # Keeps every learned potential above 0, even where the best one is 0.
 _LOWEST_SCORE = -700.0
+_PERIOD = 10
 
 
 class Expectations:
     """Complete cases are counted once. The others are completed, in expectation, under each set of scores."""
 
     def __init__(self, product: Product, cases: Array, weights: Array, max_memory: float, n_jobs: int | None) -> None:
+        has_values = (cases != UNOBSERVED).any(axis=1)
+        cases, weights = cases[has_values], weights[has_values]
         is_complete = (cases != UNOBSERVED).all(axis=1)
         self.product, self.solver, self._n_jobs = product, Solver(product, max_memory), n_jobs
         self.counts, self.total = product.tally(cases[is_complete], weights[is_complete]), float(weights.sum())
@@ -78,26 +81,27 @@ def likelihood_loss(data: Expectations, scores: Array) -> tuple[float, Array]:
 
 
 def learn_potentials(
-    product: Product, loss: Any, total: float, start: Array, c2: float, max_iter: int, tol: float
+    product: Product, loss: Callable[[Array], tuple[float, Array]], start: Array, c2: float, max_iter: int, tol: float
 ) -> Fit:
-    """Minimise `loss`, which also gives its gradient, plus c2 |scores|^2. `tol` bounds the gradient for each case."""
+    """Minimise `loss`, which also gives its gradient, plus c2 |scores|^2."""
     from scipy.optimize import minimize
 
-    began, history = time.perf_counter(), list[dict[str, float]]()
+    began, history, reason = time.perf_counter(), list[dict[str, float]](), "converged: no step lowers the loss"
 
     def objective(scores: Array) -> tuple[float, Array]:
         value, gradient = loss(scores)
-        return (value + c2 * scores @ scores) / total, (gradient + 2 * c2 * scores) / total
+        return value + c2 * scores @ scores, gradient + 2 * c2 * scores
 
     def note(intermediate_result: Any) -> None:
-        seconds = time.perf_counter() - began
-        history.append({"iteration": len(history) + 1, "loss": total * intermediate_result.fun, "seconds": seconds})
+        nonlocal reason
+        latest = float(intermediate_result.fun)
+        history.append({"iteration": len(history) + 1, "loss": latest, "seconds": time.perf_counter() - began})
+        if len(history) > _PERIOD and history[-1 - _PERIOD]["loss"] - latest <= tol * abs(latest):
+            reason = f"converged: the loss fell by at most {tol:g} of itself in {_PERIOD} iterations"
+            raise StopIteration
 
-    options = {"maxiter": max_iter, "maxfun": 20 * max_iter, "gtol": tol, "ftol": 0, "maxcor": 20}
+    options = {"maxiter": max_iter, "maxfun": 50 * max_iter, "gtol": 0, "ftol": 0, "maxcor": 20}
     result = minimize(objective, start, jac=True, method="L-BFGS-B", callback=note, options=options)
-    if np.abs(result.jac).max() <= tol:
-        reason = f"converged: the gradient for each case is at most {tol:g}"
-    else:
-        reason = f"reached max_iter={max_iter} before converging" if result.status == 1 else "the loss stopped falling"
+    reason = f"reached max_iter={max_iter} before converging" if result.status == 1 else reason
     tables = [np.exp((scores - scores.max()).clip(_LOWEST_SCORE)) for scores in product.split(result.x)]
-    return Fit(tables, total * float(result.fun), history, reason)
+    return Fit(tables, float(result.fun), history, reason)

@@ -97,4 +97,4 @@ class MarkovNetwork(Network):
         loss = partial(likelihood_loss, data) if method == "likelihood" else pseudo_loss
         # At 0 a hidden variable's states are alike, and would stay so.
         start = np.random.default_rng(random_state).normal(0, 0.5 * data.has_hidden, len(data.counts))
-        return self._fitted(states, learn_potentials(data.product, loss, data.total, start, c2, max_iter, tol))
+        return self._fitted(states, learn_potentials(data.product, loss, start, c2, max_iter, tol))

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Set
 from functools import cached_property
@@ -21,7 +22,7 @@ _MOST_LISTED = 12
 
 def loosely(name: Name) -> str:
     """What stays the same when a name passes through a spreadsheet, a data frame or a shell."""
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", str(name).strip().casefold())
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFKC", str(name)).strip().casefold())
 
 
 def listed(names: Iterable[Name]) -> str:

@@ -50,7 +50,9 @@ class Network:
             raise DataError("a network needs at least one variable")
         self.graph = nx.freeze(graph)
         self._variables = Names(graph, "the network", "variable")
-        self._states = {name: state_names(name, states[name]) for name in self.variables if name in states}
+        self._states = {
+            name: state_names(name, states[name]) for name in self.variables if states.get(name) is not None
+        }
         self._scopes = [tuple(scope) for scope in scopes]
         self._numbered_scopes = [list(map(self._variables.number, scope)) for scope in scopes]
         self._order: Array | None = None

@@ -144,9 +144,7 @@ class Solver:
 
     def load_scores(self, scores: Array) -> None:
         """Replace the tables by these logarithms, end to end."""
-        padded = np.full(self._starts[-1], -np.inf)
-        padded[self._table_cells] = scores
-        self._tables = self._prepared(padded)
+        self._scores[self._table_cells] = scores
         self._idle.clear()
 
     @property
@@ -214,24 +212,19 @@ class Solver:
     def _unpadded(self, of_tables: Array) -> Array:
         return of_tables[self._table_cells]
 
-    def _prepared(self, scores: Array) -> GraphWork:
-        work = new_graph_work(self._graph, len(scores), 0, np.float64)
-        work.scores[: len(scores)] = scores
-        prepare_tables(self._graph, work, np.zeros(len(self._sizes), np.int64))
-        return work
-
     @cached_property
-    def _tables(self) -> GraphWork:
+    def _scores(self) -> Array:
         padded = np.zeros(self._starts[-1])
         for start, table in zip(self._starts.tolist(), self.product.tables, strict=False):
             padded[start : start + table.size] = table.ravel()
         with np.errstate(divide="ignore"):
-            return self._prepared(np.log(padded, out=padded))
+            return np.log(padded, out=padded)
 
     def _new_work(self, room: int) -> GraphWork:
-        work = new_graph_work(self._graph, self._tables.first_row, room, np.float64)
-        work.scores[:] = self._tables.scores
-        return work._replace(factors=self._tables.factors, shifts=self._tables.shifts)
+        work = new_graph_work(self._graph, len(self._scores), room, np.float64)
+        work.scores[: work.first_row] = self._scores
+        prepare_tables(self._graph, work, np.zeros(len(self._sizes), np.int64))
+        return work
 
     def _observed_work(self, room: int, evidence: Evidence) -> GraphWork:
         _observe(self._graph, work := self._new_work(room), self._rows(evidence), evidence.states)
