@@ -11,6 +11,8 @@ import numpy as np
 from crfkit.errors import DataError
 from crfkit.formats.network_tables import MAX_STATES, Tables, require_table_fits
 
+# A state costs the file nothing, so its size is no bound.
+_MAX_STATES_IN_ALL = 10_000_000
 _COMMENT = re.compile(r"(?:#|//|^[ \t]*c\s)[^\n]*", re.MULTILINE)
 _AGRUM_SCOPE = re.compile(r"^\d+(?: \d+)+   # \S", re.MULTILINE)
 
@@ -60,6 +62,8 @@ def parse_uai(text: str, source: str) -> Tables:
     sizes = [
         words.integer("a number of states", 1, MAX_STATES) for _ in range(words.integer("the number of variables"))
     ]
+    if sum(sizes) > _MAX_STATES_IN_ALL:
+        raise words.error(f"the variables pass the limit of {_MAX_STATES_IN_ALL:,} states in all")
     scopes: list[Any] = [
         [words.integer("a variable", 0, len(sizes) - 1) for _ in range(words.integer("the size of a scope"))]
         for _ in range(words.integer("the number of tables"))

@@ -59,6 +59,7 @@ class BayesianNetwork(Network):
         super().__init__(graph, states or {}, [(*parents.get(child, ()), child) for child in graph])
         self._order = np.array(self._variables.numbers(list(nx.topological_sort(graph))), np.int64)
         if tables is not None:
+            self._require_states()
             given = self._by_variable(tables, "tables")
             for variable in (each for each in self.variables if each not in given):
                 raise DataError(f"{variable} has no table")

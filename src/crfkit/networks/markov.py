@@ -50,7 +50,8 @@ class MarkovNetwork(Network):
         super().__init__(graph, known, scopes)
         if tables is not None and len(tables) != len(scopes):
             raise DataError(f"there are {len(scopes)} factors but {len(tables)} tables")
-        if tables is not None or not scopes:
+        if tables is not None or (not scopes and self._states):
+            self._require_states()
             self._tables = [
                 self._checked(scope, table, f"factor {number}, over ({listed(scope)}),")
                 for number, (scope, table) in enumerate(zip(scopes, () if tables is None else tables, strict=True))

@@ -1,7 +1,7 @@
 """What Bayesian and Markov networks share: names, structure and queries."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -122,7 +122,8 @@ class Network:
 
     def log_probability(self, evidence: Findings) -> float:
         """-inf if the evidence is impossible. Soft evidence multiplies the probability by its likelihoods."""
-        return self.log_partition(evidence) - self._engine.log_z
+        found = self._engine.log_mass(given := self._evidence(evidence)) - self._engine.log_z
+        return found if given.scores else min(found, 0.0)
 
     def probability(self, evidence: Findings) -> float:
         return math.exp(self.log_probability(evidence))
@@ -163,7 +164,7 @@ class Network:
     def case_log_probabilities(self, cases: Any, *, encoding: str = "utf-8", n_jobs: int | None = None) -> Array:
         """For each case, the log probability of the values that it has: -inf if they are impossible."""
         rows = self._encoded(Cases(cases, self._variables, encoding))
-        return self._engine.case_log_masses(rows, n_jobs) - self._engine.log_z
+        return np.minimum(self._engine.case_log_masses(rows, n_jobs) - self._engine.log_z, 0)
 
     def to_factor_graph(self) -> FactorGraph:
         """With variables and states by number, for approximate inference in a network too large for the exact kind."""
@@ -217,10 +218,11 @@ class Network:
             tables = list(map(np.ones, shapes))
         return Product.of(sizes, self._numbered_scopes, tables)
 
+    def _require_states(self) -> None:
+        for variable in (each for each in self.variables if each not in self._states):
+            raise DataError(f"a network with tables needs the states of {variable}")
+
     def _checked(self, scope: Sequence[Name], table: Any, owner: str) -> Array:
-        for variable in scope:
-            if variable not in self._states:
-                raise DataError(f"{owner} needs the states of {variable}")
         if isinstance(table, Factor):
             if set(table.variables) != set(scope):
                 raise DataError(f"{owner} must be over ({listed(scope)}), not ({listed(table.variables)})")
@@ -233,20 +235,20 @@ class Network:
         return np.array(numbers, np.int64)
 
     def _evidence(self, findings: Findings) -> Evidence:
-        if findings is not None and not isinstance(findings, Mapping):
+        if findings is not None and not hasattr(findings, "items"):
             raise DataTypeError(f"evidence must be a dict from variables to states, not {findings!r:.40}")
         evidence, seen = Evidence(np.full(len(self.variables), UNOBSERVED, np.int32), {}), set()
-        for name, finding in (findings or {}).items():
+        for name, finding in () if findings is None else findings.items():
             variable = self._variables.number(name)
             if variable in seen:
                 raise DataError(f"the evidence names {self.variables[variable]} twice")
             seen.add(variable)
             if (states := self._states.get(self.variables[variable])) is None:
                 evidence.states[variable] = 0  # A network without states can still be drawn with evidence.
-            elif isinstance(finding, Mapping | list | np.ndarray):
-                evidence.scores[variable] = _log_likelihoods(name, states, finding)
-            else:
+            elif _is_hard(finding, states):
                 evidence.states[variable] = states.number(finding)
+            else:
+                evidence.scores[variable] = _log_likelihoods(name, states, finding)
         return evidence
 
     def _explanation(self, evidence: Findings, targets: Array | None) -> Explanation:
@@ -262,6 +264,9 @@ class Network:
         """States that were not given are those in the cases."""
         if not table.count:
             raise DataError("there are no cases to learn from")
+        for name in nx.isolates(self.graph):
+            if self._variables.number(name) not in table.columns:
+                raise DataError(f"{name} has no column and no edge, so nothing can be learned of it")
         states = {name: self._states.get(name) or table.states_seen(at) for at, name in enumerate(self.variables)}
         if ((cases := table.encoded(list(states.values()))) == UNOBSERVED).all():
             raise DataError("the cases have no values to learn from")
@@ -274,8 +279,14 @@ class Network:
         return self
 
 
+def _is_hard(finding: Any, states: Names) -> bool:
+    if isinstance(finding, tuple):
+        return finding in states.names
+    return isinstance(finding, Hashable)
+
+
 def _log_likelihoods(variable: Name, states: Names, finding: Any) -> Array:
-    if isinstance(finding, Mapping):
+    if hasattr(finding, "items"):
         given = {states.number(state): likelihood for state, likelihood in finding.items()}
         if len(given) < len(states):
             raise DataError(f"soft evidence on {variable} needs a likelihood for each of {listed(states.names)}")
