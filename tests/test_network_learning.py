@@ -67,7 +67,7 @@ def test_every_form_of_cases_gives_the_same_tables(tmp_path, text):
 
 def test_an_em_step_equals_enumeration():
     net = random_network(5, 4, seed=3)
-    frame, joint = with_gaps(net, 40, 0.4), net.joint(net.variables).values
+    frame, joint = with_gaps(net, 40, 0.4).dropna(how="all"), net.joint(net.variables).values
     counts = np.zeros_like(joint)
     for row in frame.to_numpy():
         allowed = tuple(slice(None) if np.isnan(state) else int(state) for state in row)

@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from crfkit.cli.options import AsJson, Encoding
+
 
 def query(
     network: Annotated[str, typer.Argument(help="A BIF or UAI file, or - for standard input.", show_default=False)],
@@ -24,8 +26,8 @@ def query(
     ] = None,
     draw: Annotated[str | None, typer.Option(help="Also draw the posteriors: a .svg, .png, .pdf or .dot file.")] = None,
     max_memory: Annotated[float, typer.Option(min=0, help="The most bytes that an exact answer may take.")] = 4e9,
-    as_json: Annotated[bool, typer.Option("--json", help="Write JSON.")] = False,
-    encoding: Annotated[str, typer.Option(help="The encoding of the files.")] = "utf-8",
+    as_json: AsJson = False,
+    encoding: Encoding = "utf-8",
 ) -> None:
     """Ask a Bayesian or Markov network for posteriors, an explanation, or what is independent."""
     if independent and (targets or most_probable or draw):

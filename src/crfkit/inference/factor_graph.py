@@ -12,15 +12,13 @@ from crfkit.errors import DataError
 from crfkit.inference.belief_propagation import Propagation, bethe_marginals, choose_states, propagate
 from crfkit.inference.factor_tables import Factors, FactorTables, checked_factors
 from crfkit.inference.gibbs import run_chains
-from crfkit.inference.junction_plan import Plans, plan_example
+from crfkit.inference.junction_plan import Plans, affordable_room, plan_example, too_large
 from crfkit.inference.junction_tree import exact_marginals, exact_states
 from crfkit.inference.semiring import LOG, MAX
 from crfkit.inference.topology import GraphWork, score_states
 from crfkit.runtime.jit import Array
-from crfkit.runtime.memory import physical_memory
 
 _METHODS = ("auto", "exact", "bp")
-_BYTES_PER_CELL = 16  # a value and its derivative
 
 
 @dataclass(frozen=True)
@@ -126,14 +124,14 @@ class FactorGraph:
             propagate(graph, work, 0, LOG, options)
             log_z, (iterations, converged) = constant + bethe_marginals(graph, work, 0), work.status.tolist()
         _require_possible(log_z != -np.inf, evidence)
-        rows = _cleaned(found[work.first_row :]).reshape(tables.rows.shape)
+        rows = cleaned(found[work.first_row :]).reshape(tables.rows.shape)
         variables = list(rows[:, : self.cardinalities.max()])
         for variable in np.flatnonzero(self.cardinalities < self.cardinalities.max()).tolist():
             variables[variable] = variables[variable][: self.cardinalities[variable]]
         tables_part = found[: work.first_row].copy() if plan else found
 
         def of_factors() -> list[Array]:
-            return tables.factor_marginals(_cleaned(tables_part), rows)
+            return tables.factor_marginals(cleaned(tables_part), rows)
 
         return Marginals(
             variables, log_z, method, method not in ("bp", "gibbs"), bool(converged), iterations, of_factors
@@ -177,7 +175,7 @@ class FactorGraph:
         if tables.topology.is_forest[0] and method != "gibbs":
             method = "tree"
         elif method in ("auto", "exact"):
-            plan = self._plan(fixed, min(max_memory, 0.75 * physical_memory()), method == "exact")
+            plan = self._plan(fixed, affordable_room(max_memory), method == "exact")
             tables, method = self._tables(not plan), "junction tree" if plan else "bp"
         is_allowed = (fixed[:, None] < 0) | (fixed[:, None] == np.arange(tables.rows.shape[1]))
         rows = np.where(is_allowed, tables.rows, -np.inf)
@@ -187,16 +185,12 @@ class FactorGraph:
         work.scores[work.first_row :] = (rows - tops[:, None]).ravel()
         return _Query(tables, work, plan, tables.constant + float(tops.sum()), method)
 
-    def _plan(self, fixed: Array, max_memory: float, is_required: bool) -> Plans | None:
-        # What is stored of a clique is smaller than it by the variable that is summed out.
-        plan = plan_example(
-            self._tables(False).topology, 0, max_memory / _BYTES_PER_CELL * self.cardinalities.max(), fixed
-        )
-        if plan and plan.room * _BYTES_PER_CELL <= max_memory:
+    def _plan(self, fixed: Array, room: float, is_required: bool) -> Plans | None:
+        plan = plan_example(self._tables(False).topology, 0, room * self.cardinalities.max(), fixed)
+        if plan and plan.room <= room:
             return plan
         if is_required:
-            needed = f"{plan.room * _BYTES_PER_CELL:.2g} bytes, which is " if plan else ""
-            raise MemoryError(f"an exact answer needs {needed}over the limit of {max_memory:.2g} bytes (max_memory)")
+            raise too_large(plan, room)
         return None
 
     def _observed(self, evidence: Mapping[int, int]) -> Array:
@@ -212,7 +206,7 @@ class FactorGraph:
         return fixed
 
 
-def _cleaned(probabilities: Array) -> Array:
+def cleaned(probabilities: Array) -> Array:
     """What is left of a floor reads as 0."""
     return np.where(probabilities > 1e-100, probabilities.clip(0, 1), 0)
 

@@ -12,13 +12,15 @@ import numpy as np
 from crfkit.inference.elimination import Elimination, Scopes, order_variables
 from crfkit.inference.topology import Topology
 from crfkit.runtime.jit import Array, inlined, kernel
-from crfkit.runtime.memory import offsets_of
+from crfkit.runtime.memory import offsets_of, physical_memory
 
 # The columns of a step. An operand is a source and an offset from it. Sources are the example's variables, then its
 # factors; SPARE is the steps' own memory, which starts with the constant 1.
-LEFT, RIGHT, RESULT, SIZE, ELIMINATED, AXES, LOOPS, END = 0, 2, 4, 5, 6, 7, 8, 9
+# A step that IS_SUMMED sums its variable out even in a MAX pass, as marginal MAP needs.
+LEFT, RIGHT, RESULT, SIZE, ELIMINATED, IS_SUMMED, AXES, LOOPS, END = 0, 2, 4, 5, 6, 7, 8, 9, 10
 SPARE = -1
 BLOCK = 8
+BYTES_PER_CELL = 16
 
 # An axis is its strides in the left operand, the right one and the result, and then these.
 LENGTH, VARIABLE = 3, 4
@@ -169,6 +171,21 @@ def _write_steps(
             following = rest
 
 
+def affordable_room(max_memory: float) -> float:
+    """How many cells a plan may store, each with a value and its derivative.
+
+    Its cliques may be larger by the most states that a variable has, because that one is summed out as it goes.
+    """
+    return min(max_memory, 0.75 * physical_memory()) / BYTES_PER_CELL
+
+
+def too_large(plan: Plans | None, room: float) -> MemoryError:
+    needed = f"{plan.room * BYTES_PER_CELL:.2g} bytes, which is " if plan else ""
+    return MemoryError(
+        f"an exact answer needs {needed}over the limit of {room * BYTES_PER_CELL:.2g} bytes (max_memory)"
+    )
+
+
 def plan_example(graph: Topology, example: int, limit: float, fixed: Array | None = None) -> Plans | None:
     """None if the cliques would hold over `limit` numbers. `fixed` has the state of each observed variable, else -1."""
     first, last = graph.variable_offsets[example : example + 2]
@@ -182,8 +199,8 @@ def plan_example(graph: Topology, example: int, limit: float, fixed: Array | Non
 
 
 def write_plan(scopes: Scopes, strides: Array, found: Elimination, fixed: Array) -> Plans:
-    """`fixed` has a state for just those variables whose size is 1."""
-    sizes, offsets, variables, *_ = scopes
+    """`fixed` has a state for just those variables whose size is 1. If any are late, only those are maximised."""
+    sizes, offsets, variables, _, is_late = scopes
     n, n_steps, ranks = len(sizes), 2 * len(sizes) + len(offsets), np.argsort(found.order)
     draft = _Draft(
         sizes,
@@ -192,13 +209,16 @@ def write_plan(scopes: Scopes, strides: Array, found: Elimination, fixed: Array)
         np.zeros((2 * n_steps, 6), np.int64),
         np.empty((n + len(variables) + n_steps * (found.width + 1), 2), np.int64),
         np.zeros(n + 1, np.int64),
-        np.empty((n_steps, END + 1), np.int64),
+        np.zeros((n_steps, END + 1), np.int64),
         np.empty((n_steps * (2 * found.width + 4), 5), np.int64),
         np.array([0, 0, 0, 0, BLOCK]),
     )
     _write_steps(draft, found.order, offsets, variables, strides, fixed)
     _, _, n_steps, n_axes, room = draft.used.tolist()
-    return Plans(np.array([0, n_steps]), draft.steps[:n_steps].copy(), draft.axes[:n_axes].copy(), room + n_steps)
+    steps = draft.steps[:n_steps].copy()
+    if is_late.any():
+        steps[:, IS_SUMMED] = ~is_late[steps[:, ELIMINATED]]
+    return Plans(np.array([0, n_steps]), steps, draft.axes[:n_axes].copy(), room + n_steps)
 
 
 def join_plans(plans: Sequence[Plans]) -> Plans:

@@ -14,6 +14,7 @@ from crfkit.inference.junction_plan import (
     BLOCK,
     ELIMINATED,
     END,
+    IS_SUMMED,
     LEFT,
     LENGTH,
     LOOPS,
@@ -152,7 +153,7 @@ def _forward(graph: Topology, work: GraphWork, example: int, plans: Plans, plan:
         result, size = work.first_spare + steps[step, RESULT], _padded(steps[step, SIZE])
         fill(values, result, size, zero(ring), _LANES)
         _contract(
-            ring,
+            LOG if ring == MAX and steps[step, IS_SUMMED] else ring,
             plans.axes,
             steps[step, LOOPS],
             steps[step, END],

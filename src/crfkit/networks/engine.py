@@ -84,8 +84,7 @@ class Engine:
         solver = Solver(product, self.max_memory, for_any_evidence=False)
         answers = solver.marginals(evidence.on(kept), targets[:0], of_tables=True)
         require_possible(answers.log_z[0], evidence)
-        joint = product.split(answers.counts)[-1]
-        return np.where(joint > 1e-100, joint.clip(0, 1), 0)
+        return product.split(answers.counts)[-1]
 
     def log_mass(self, evidence: Evidence) -> float:
         """The log of the sum of the product, weighted by the evidence."""

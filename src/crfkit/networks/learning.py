@@ -90,7 +90,7 @@ def learn_potentials(
 
     def objective(scores: Array) -> tuple[float, Array]:
         value, gradient = loss(scores)
-        return value + c2 * scores @ scores, gradient + 2 * c2 * scores
+        return value + c2 * float(scores @ scores), gradient + 2 * c2 * scores
 
     def note(intermediate_result: Any) -> None:
         nonlocal reason

@@ -12,18 +12,20 @@ import numpy as np
 
 from crfkit.inference.conditionals import pseudo_likelihood
 from crfkit.inference.elimination import Elimination, Scopes, order_variables
+from crfkit.inference.factor_graph import cleaned
 from crfkit.inference.factor_tables import prepare_tables
-from crfkit.inference.junction_plan import BLOCK, Plans, write_plan
-from crfkit.inference.junction_tree import exact_marginals, exact_states
+from crfkit.inference.junction_plan import BLOCK, Plans, affordable_room, too_large, write_plan
+from crfkit.inference.junction_tree import eliminate, exact_marginals, exact_states
 from crfkit.inference.rows import add_scaled, centre
+from crfkit.inference.sampling import draw
+from crfkit.inference.semiring import LOG
 from crfkit.inference.topology import GraphWork, Topology, new_graph_work, new_topology
 from crfkit.networks.product import UNOBSERVED, Evidence, Product
 from crfkit.runtime.executor import Threads
 from crfkit.runtime.jit import Array, kernel
-from crfkit.runtime.memory import offsets_of, physical_memory, round_up, select_runs
+from crfkit.runtime.memory import offsets_of, round_up, select_runs
 from crfkit.runtime.simd import lanes_of
 
-_BYTES_PER_CELL = 16  # a value and its derivative
 _CELLS_PER_CALL = 1 << 23
 _ORDERS_KEPT = 64
 _NOTHING = np.zeros(0)
@@ -71,6 +73,13 @@ def _solve(
 
 
 @kernel
+def _draw_all(graph: Topology, work: GraphWork, plan: Plans, uniforms: Array, samples: Array) -> None:
+    space, n_turns = eliminate(graph, work, 0, plan, 0, LOG)
+    for row in range(len(samples)):
+        draw(space, n_turns, uniforms[row], samples[row], work.scratch)
+
+
+@kernel
 def _sum_pseudo_likelihood(graph: Topology, work: GraphWork, cases: Array, weights: Array, slopes: Array) -> float:
     loss = 0.0
     for case in range(len(cases)):
@@ -84,7 +93,7 @@ class Solver:
 
     def __init__(self, product: Product, max_memory: float, *, for_any_evidence: bool = True) -> None:
         self.product, self._for_any_evidence = product, for_any_evidence
-        self._max_memory = min(max_memory, 0.75 * physical_memory())
+        self._max_room = affordable_room(max_memory)
         n_variables, tables = len(product.cardinalities), product.tables
         self._sizes = np.array([table.size for table in tables], np.int64)
         padded = -(-self._sizes // BLOCK) * BLOCK
@@ -109,7 +118,7 @@ class Solver:
         """Of one case. By default, those of all the variables."""
         cells = self._all_cells if variables is None else self._cells_of(variables)
         found = self._run(evidence.states[None], np.ones(1) if of_tables else _NOTHING, cells, self._rows(evidence))
-        return found._replace(counts=self._unpadded(found.counts)) if of_tables else found
+        return found._replace(counts=cleaned(self._unpadded(found.counts))) if of_tables else found
 
     def solve_cases(self, cases: Array, variables: Array, weights: Array | None, n_jobs: int | None) -> Answers:
         """`counts` is left empty if there are no `weights`."""
@@ -134,6 +143,17 @@ class Solver:
         plan, states = self._plan(evidence.states, is_maximised), np.zeros_like(evidence.states)
         exact_states(self._graph, self._observed_work(plan.room, evidence), 0, plan, 0, states)
         return states
+
+    def sample(self, evidence: Evidence, count: int, random: np.random.Generator) -> Array:
+        plan, samples = self._plan(evidence.states), np.tile(evidence.states.clip(0), (count, 1))
+        work, at_once = (
+            self._observed_work(plan.room, evidence),
+            1 + max(_CELLS_PER_CALL, plan.room) // samples.shape[1],
+        )
+        for first in range(0, count, at_once):
+            chunk = samples[first : first + at_once]
+            _draw_all(self._graph, work, plan, random.random(chunk.shape), chunk)
+        return samples
 
     def pseudo_likelihood(self, cases: Array, weights: Array) -> tuple[float, Array]:
         """Its negative log for complete cases, and the derivatives of that by the tables' scores."""
@@ -183,7 +203,7 @@ class Solver:
         if not self._for_any_evidence:
             return None
         scopes = self._scopes(states := np.full(len(self.product.cardinalities), UNOBSERVED))
-        found = order_variables(scopes, min(planning_cost(len(states)), self._max_memory / _BYTES_PER_CELL))
+        found = order_variables(scopes, min(planning_cost(len(states)), self._max_room))
         return self._written(scopes, found, states) if found else None
 
     def _order(self, scopes: Scopes) -> Elimination | None:
@@ -191,9 +211,7 @@ class Solver:
         if isinstance(found := self._orders.get(key, False), bool):
             if len(self._orders) >= _ORDERS_KEPT:
                 self._orders.clear()
-            # What is stored of a clique is smaller than it by the variable that is summed out.
-            limit = self._max_memory / _BYTES_PER_CELL * scopes.sizes.max()
-            found = self._orders[key] = order_variables(scopes, limit)
+            found = self._orders[key] = order_variables(scopes, self._max_room * scopes.sizes.max())
         return found
 
     def _plan(self, states: Array, is_maximised: Array | None = None) -> Plans:
@@ -201,8 +219,8 @@ class Solver:
             return self._general
         found = self._order(scopes := self._scopes(states, is_maximised))
         plan = self._written(scopes, found, states) if found else None
-        if not plan or plan.room * _BYTES_PER_CELL > self._max_memory:
-            raise MemoryError(f"an exact answer needs over the limit of {self._max_memory:.2g} bytes (max_memory)")
+        if not plan or plan.room > self._max_room:
+            raise too_large(plan, self._max_room)
         return plan
 
     @cached_property
