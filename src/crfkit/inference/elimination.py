@@ -13,17 +13,20 @@ from crfkit.runtime.rawbytes import mix
 MAX_WIDTH = 48
 
 _MAX_RESTARTS = 40
-_COST_OF_A_TRY_PER_VARIABLE = 4_000
+# What a try takes, in the time of one cell of a clique: to start, for each variable, and for each pair of neighbours.
+_EFFORT_PER_TRY, _EFFORT_PER_VARIABLE, _EFFORT_PER_PAIR = 10_000, 80, 2.5
+_SHARE_FOR_SEARCH = 0.25
 _OUT_OF_ROOM = -1.0
 _LAST = 1e300
 
 
 class Elimination(NamedTuple):
-    """`cost` is the summed size of the cliques."""
+    """`cost` is the summed size of the cliques, and `effort` what finding the order took in the same units."""
 
     order: Array
     cost: float
     width: int
+    effort: float
 
 
 class _Graph(NamedTuple):
@@ -35,7 +38,7 @@ class _Graph(NamedTuple):
     is_late: Array  # these wait until all the others are gone
     keys: Array
     heads: Array
-    arcs: Array  # (target, next); row 0 counts the rows in use
+    arcs: Array  # (target, next); row 0 counts the rows in use, and the pairs of neighbours looked at
     degrees: Array  # -1 once eliminated
     priorities: Array
     queue: Array
@@ -96,6 +99,7 @@ def _rate(graph: _Graph, variable: int) -> None:
     around, fill, size = graph.scratch, 0.0, float(graph.sizes[variable])
     for i in range(_neighbours(graph, variable, around)):
         size *= graph.sizes[around[i]]
+        graph.arcs[0, 1] += i
         for j in range(i):
             if not graph.keys[_slot(graph, around[i], around[j])]:
                 fill += graph.weights[around[i]] * graph.weights[around[j]]
@@ -124,6 +128,7 @@ def _eliminate(graph: _Graph, link_offsets: Array, variables: Array, limit: floa
         for i in range(count):
             size *= graph.sizes[clique[i]]
             graph.degrees[clique[i]] -= 1
+            graph.arcs[0, 1] += i
         cost, most, graph.degrees[variable] = cost + size, max(most, count), -1
         if cost > limit or count > MAX_WIDTH:
             return math.inf, most
@@ -172,7 +177,9 @@ def _try(scopes: Scopes, weights: Array, biases: Array, limit: float) -> Elimina
         )
         cost, width = _eliminate(graph, offsets, variables, limit, order)
         if cost != _OUT_OF_ROOM:
-            return Elimination(order, cost, width)
+            return Elimination(
+                order, cost, width, _EFFORT_PER_TRY + _EFFORT_PER_VARIABLE * n + _EFFORT_PER_PAIR * arcs[0, 1]
+            )
         room *= 4
 
 
@@ -191,11 +198,12 @@ def _heuristics(scopes: Scopes) -> Iterator[tuple[Array, Array]]:
 
 def order_variables(scopes: Scopes, limit: float) -> Elimination | None:
     """The best order found, if it costs at most `limit`. The search goes on while it is cheap beside the result."""
-    best = None
+    best, spent = None, 0.0
     for tries, (weights, biases) in enumerate(_heuristics(scopes), 1):
         found = _try(scopes, weights, biases, limit)
+        spent += found.effort
         if found.cost <= limit:
             best, limit = found, found.cost
-        if tries * _COST_OF_A_TRY_PER_VARIABLE * (len(scopes.sizes) + 20) > limit and (best or tries >= 3):
+        if spent > _SHARE_FOR_SEARCH * limit and (best or tries >= 3):
             break
     return best
