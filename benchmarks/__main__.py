@@ -4,7 +4,7 @@ import os
 from argparse import ArgumentParser
 from pathlib import Path
 
-from benchmarks import command_line, defaults, inference, tagging, topologies, training
+from benchmarks import command_line, defaults, inference, networks, tagging, topologies, training
 
 SUITES = {
     "l2": training.l2,
@@ -22,6 +22,7 @@ SUITES = {
     "uai": inference.uai,
     "loopy": inference.loopy,
     "segments": inference.segments,
+    "networks": networks.networks,
 }
 
 parser = ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -29,6 +30,7 @@ parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.jo
 parser.add_argument("--rounds", type=int, default=3, help="how many times each contest is run")
 parser.add_argument("--crf-learn", type=Path, help="CRF++'s crf_learn, with crf_test beside it")
 parser.add_argument("--wapiti", type=Path, help="the wapiti program")
+parser.add_argument("--more-networks", type=Path, help="a folder of larger BIF files")
 options = parser.parse_args()
 if not os.environ.get("CRFKIT_DATA"):
     parser.error("set CRFKIT_DATA to the folder of public corpora")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from crfkit import FactorGraph, Graph, Template, read_corpus
+from crfkit.networks import read_evidence, read_network
 
 Labelled = tuple[list[Any], list[list[str]]]
 
@@ -131,23 +132,10 @@ def seven_segments() -> Labelled:
 
 def uai_problem(name: str) -> tuple[FactorGraph, dict[int, int], list[list[float]]]:
     """The graph, its evidence, and the reference marginals."""
-    model, evidence, answer = (
-        iter(data_path(f"uai2014/{name}.uai{end}").read_text().split()) for end in ("", ".evid", ".MAR")
-    )
-
-    def counted(words, kind, each=1):
-        return [kind(next(words)) for _ in range(each * int(next(words)))]
-
-    next(model), next(answer)
-    graph = FactorGraph(counted(model, int))
-    for scope in [counted(model, int) for _ in range(int(next(model)))]:
-        graph.add_factor(scope, np.reshape(counted(model, float), graph.cardinalities[scope]))
-    observed = counted(evidence, int, 2)
-    return (
-        graph,
-        dict(zip(observed[::2], observed[1::2], strict=True)),
-        [counted(answer, float) for _ in range(int(next(answer)))],
-    )
+    path = data_path(f"uai2014/{name}.uai")
+    net, answer = read_network(path), iter(data_path(f"uai2014/{name}.uai.MAR").read_text().split()[2:])
+    reference = [[float(next(answer)) for _ in range(int(size))] for size in answer]
+    return net.to_factor_graph(), read_evidence(f"{path}.evid", net), reference
 
 
 TASKS = {"CoNLL-2000": conll, "EWT XPOS": ewt_with_suffixes, "SEC filings": sec, "OCR letters": ocr}

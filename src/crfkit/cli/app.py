@@ -11,6 +11,7 @@ import crfkit
 from crfkit.cli import training_commands
 from crfkit.cli.messages import announce_compiling, say
 from crfkit.cli.options import AsJson, Encoding, Format, IdColumn, Jobs, LabelColumn, Labelled, Model, Output
+from crfkit.cli.query import query
 
 app = typer.Typer(
     help="Train, apply and evaluate conditional random fields.",
@@ -147,6 +148,9 @@ def export(
     else:
         check_output(output, model)
         crfkit.export_crfsuite(crfkit.load(model), output)
+
+
+app.command()(query)
 
 
 @app.command()

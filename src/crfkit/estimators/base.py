@@ -194,6 +194,10 @@ class BaseCRF(BaseEstimator):
         """For each example, what each weight adds to the score of its prediction, or of its labels in `y`."""
         return self._fitted.explain(X, y)
 
+    def factor_graph(self, example: Any) -> Any:
+        """The model for one input, as a `MarkovNetwork` that can be drawn and queried."""
+        return self._fitted.factor_graph(example)
+
     def stream(self, lag: int, constraints: Constraints | None = None) -> Any:
         """A decoder for a live sequence, which labels each token once `lag` more have come."""
         return self._fitted.stream(lag, constraints)

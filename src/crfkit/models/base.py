@@ -171,6 +171,12 @@ class Model:
 
         return self._ask(answer, X)
 
+    def factor_graph(self, example: Any) -> Any:
+        """The model for one input, as a `MarkovNetwork` that can be drawn and queried."""
+        from crfkit.networks.crf import unroll
+
+        return unroll(self, example)
+
     def stream(self, lag: int, constraints: Constraints | None = None) -> Any:
         """A decoder for a live sequence, which labels each token once `lag` more have come."""
         raise ValueError(f"only chains and semi-Markov models can label a stream, and this is a {self.kind} model")

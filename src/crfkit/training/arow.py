@@ -38,12 +38,14 @@ def _plan_update(rule: _ConfidenceRule, mistake: Mistake) -> float:
 class AROW:
     """`variance` is each weight's at the start. A larger `gamma` makes smaller changes. It has no penalties.
 
+    With `margin` it also learns from labellings that come too close to the right one.
     `by_precision` keeps the diagonal of the covariance's inverse, as CRFsuite does. Frequent features then freeze early.
     """
 
     variance: float = 1.0
     gamma: float = 1.0
     averaging: bool = True
+    margin: bool = True
     by_precision: bool = False
 
     def __post_init__(self) -> None:
@@ -52,4 +54,4 @@ class AROW:
 
     def run(self, problem: Problem, settings: Settings, start: Array, executor: Executor) -> Run:
         rule = _ConfidenceRule(float(self.gamma), bool(self.by_precision), np.full(problem.size, self.variance, problem.dtype))
-        return learn_from_mistakes(problem, settings, start, rule, self.averaging)
+        return learn_from_mistakes(problem, settings, start, rule, self.averaging, margin=self.margin)

@@ -9,7 +9,7 @@ import numpy as np
 
 from crfkit.runtime.jit import Array, kernel, step
 from crfkit.structures.problem import Problem
-from crfkit.structures.protocol import NO_CHANGES, Changes, adjust, decode, load_weights, score
+from crfkit.structures.protocol import NO_CHANGES, Changes, decode, load_weights, score_changed
 from crfkit.training.differences import Differ, find_difference
 from crfkit.training.trainer import Iterate, Run, Settings
 
@@ -45,6 +45,7 @@ class _State(NamedTuple):
     pending: Array  # if not empty, it takes the updates
     labels: Array
     candidates: Changes
+    costs: Changes
     example_weights: Array
     label_weights: Array
     best: Array
@@ -58,11 +59,11 @@ def _visit(structure: Any, work: Any, rule: Any, state: _State, order: Array, vi
     load_weights(structure, work, weights, False)
     for visit in range(len(order)):
         example = order[visit]
-        score(structure, work, weights, example)
-        decode(structure, work, weights, example, state.best)
         if len(state.candidates.rows):
-            adjust(structure, work, example, state.candidates)
+            score_changed(structure, work, weights, example, state.candidates)
             decode(structure, work, weights, example, labels)
+        score_changed(structure, work, weights, example, state.costs)
+        decode(structure, work, weights, example, state.best)
         n_errors, length, gravity = 0, offsets[example + 1] - offsets[example], 0.0
         for variable in range(offsets[example], offsets[example + 1]):
             if state.best[variable] != labels[variable]:
@@ -84,13 +85,18 @@ def _visit(structure: Any, work: Any, rule: Any, state: _State, order: Array, vi
 
 
 def learn_from_mistakes(
-    problem: Problem, settings: Settings, start: Array, rule: Any, averaging: bool, whole_pass: bool = False
+    problem: Problem, settings: Settings, start: Array, rule: Any, averaging: bool, whole_pass: bool = False, margin: bool = False
 ) -> Run:
     """Stops when the loss of a pass, per example, is at most `tol`. With partial labels, the right labelling is the
-    best that they allow. A mistake weighs the mean of the weights of the labels that it missed."""
+    best that they allow. A mistake weighs the mean of the weights of the labels that it missed.
+
+    With `margin`, a wrong labelling counts as best if it is behind by less than its number of errors.
+    """
     structure, slots, weights = problem.structure, problem.slots, problem.padded(start)
     weighted, pending = np.zeros(problem.size), np.zeros(problem.size * whole_pass)
-    given = problem.labels.copy(), problem.candidates or NO_CHANGES, problem.example_weights, problem.variable_weights()
+    labels = problem.labels.copy()
+    costs = Changes(1 - np.eye(structure.n_states), labels) if margin else NO_CHANGES
+    given = labels, problem.candidates or NO_CHANGES, costs, problem.example_weights, problem.variable_weights()
     state = _State(weights, weighted, pending, *given, problem.labels.copy(), Differ.of(problem))
     arrays = {name: part for name, part in rule._asdict().items() if isinstance(part, np.ndarray)}
     saved = settings.restore(weights=weights, weighted=weighted, visits=(visits := np.zeros(1, np.int64)), **arrays)
