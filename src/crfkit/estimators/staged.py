@@ -8,7 +8,8 @@ from sklearn.base import clone
 
 from crfkit.estimators.base import BaseCRF
 from crfkit.models.base import Model, split_pairs
-from crfkit.models.boosting import Boosting, fit_boosted
+from crfkit.models.booster import Boosting
+from crfkit.models.boosting import fit_boosted
 from crfkit.models.drafts import Draft, Job
 from crfkit.models.fitting import Fit, Fitting
 from crfkit.models.induction import Induction, fit_induced
@@ -33,23 +34,29 @@ class BoostedCRF(_StagedCRF):
     Parameters
     ----------
     n_trees : int
-        How many to grow. With a development set it may stop sooner.
+        The most to grow.
     learning_rate : float
         The share of a Newton step that each leaf takes.
     max_leaves, min_leaf : int
         The most leaves in a tree, and the fewest tokens in a leaf.
-    linear : bool
-        Start from the linear model that `trainer` fits. Trees see only the 512 most frequent attributes.
+    linear : bool, optional
+        Start from the linear model that `trainer` fits. Trees see only the 512 most frequent attributes, so by default
+        it does if there are more, and otherwise if that is better on held-out sequences.
+    early_stopping : bool
+        Without a development set, and with 30 sequences or more, find the number of trees on held-out ones.
     """
 
     n_trees: int = Boosting.n_trees
     learning_rate: float = Boosting.learning_rate
     max_leaves: int = Boosting.max_leaves
     min_leaf: int = Boosting.min_leaf
-    linear: bool = Boosting.linear
+    linear: bool | None = Boosting.linear
+    early_stopping: bool = Boosting.early_stopping
 
     def _fit(self, job: Job, X: Any, y: Any, sample_weight: Any, fitting: Fitting) -> Fit:
-        options = Boosting(self.n_trees, self.learning_rate, self.max_leaves, self.min_leaf, self.linear)
+        options = Boosting(
+            self.n_trees, self.learning_rate, self.max_leaves, self.min_leaf, self.linear, self.early_stopping
+        )
         return fit_boosted(job, X, y, sample_weight, fitting, options)
 
 
@@ -60,9 +67,9 @@ class InducedCRF(_StagedCRF):
     Parameters
     ----------
     n_rounds, per_round : int
-        The most rounds, and the most attributes that each adds.
+        The most rounds, and the most weights that each adds.
     min_gain : float
-        The least by which an attribute must promise to lower the loss.
+        The least by which a weight must promise to lower the loss.
     max_atoms : int
         The most parts in a conjunction.
     """

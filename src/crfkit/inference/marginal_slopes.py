@@ -50,7 +50,9 @@ def add_marginal_slopes(
     for t in range(length):
         mass = _mass_of(lattice, t, table, rows[first + t])
         loss, least = loss - costs[first + t] * math.log(max(mass, 1e-300)), min(least, mass)
-    if not lattice.scalars[IN_LOG_SPACE] and least > lattice.scalars[FLOOR_SHARE] * (1e5 if weights.itemsize == 4 else 1e15):
+    if not lattice.scalars[IN_LOG_SPACE] and least > lattice.scalars[FLOOR_SHARE] * (
+        1e5 if weights.itemsize == 4 else 1e15
+    ):
         _carry_scaled(lattice, edges, weights, first, length, table, rows, costs, scale, target)
         return loss
 

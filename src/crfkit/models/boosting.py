@@ -1,131 +1,36 @@
-"""Gradient tree boosting of a chain (Dietterich, Ashenfelter and Bulatov 2004).
-
-Each tree is fitted to the residuals of all labels at once, and each of its leaves takes a Newton step. In the model a
-leaf is an attribute like any other.
-"""
+"""A boosted chain: whether it starts from the linear model, how many trees it gets, and its making."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
-from sklearn.tree import DecisionTreeRegressor
 
-from crfkit.features.batch import Batch
 from crfkit.features.chunks import as_sequence, length_of
 from crfkit.features.encoder import Encoder
-from crfkit.features.forest import Forest, Trees, single_values
+from crfkit.features.forest import Forest, Trees
 from crfkit.features.inputs import Inputs
 from crfkit.features.series import NumericFeatures
 from crfkit.models.base import split_pairs
+from crfkit.models.booster import MAX_INPUTS, Booster, Boosting
 from crfkit.models.chain_drafts import draft_encoded_chain
 from crfkit.models.drafts import Draft, Job
 from crfkit.models.fitting import DevelopmentSet, Fit, Fitting, finished
-from crfkit.models.residuals import Residuals
-from crfkit.runtime.checks import check_number, check_positive
-from crfkit.runtime.executor import Executor
+from crfkit.models.held_out import without_examples
 from crfkit.runtime.jit import Array
 from crfkit.runtime.memory import offsets_of
 from crfkit.runtime.names import Names
-from crfkit.structures.problem import Problem
+from crfkit.structures.design import Design
 from crfkit.structures.protocol import Changes
 from crfkit.structures.support import Support
-from crfkit.training import LBFGS
 from crfkit.training.loop import train
 from crfkit.training.registry import check_suited
-from crfkit.training.trainer import Iterate, Run, Settings
+from crfkit.training.trainer import Trainer
 
-# These bound the cost of a tree, whatever the data.
-_MAX_INPUTS = 512
-_MAX_TOKENS = 8_000
-_MAX_OUTPUTS = 8
-
-_LEAF_PENALTY = 1.0
-_NEGLIGIBLE = 1e-3
-_REFIT_EVERY = 10
-_REFIT_ITERATIONS = 5
-
-
-@dataclass(frozen=True)
-class Boosting:
-    """As in `BoostedCRF`."""
-
-    n_trees: int = 200
-    learning_rate: float = 0.2
-    max_leaves: int = 64
-    min_leaf: int = 5
-    linear: bool = True
-
-    def __post_init__(self) -> None:
-        check_number("n_trees", self.n_trees, 1, whole=True)
-        check_positive("learning_rate", self.learning_rate)
-        check_number("max_leaves", self.max_leaves, 2, whole=True)
-        check_number("min_leaf", self.min_leaf, 1, whole=True)
-
-
-class _Booster:
-    """A trainer that also grows trees. Its weights are those of the problem, and then the number of trees."""
-
-    def __init__(self, options: Boosting, batch: Batch, n_inputs: int, seed: int | None) -> None:
-        self._options, self._batch, self._random = options, batch, np.random.default_rng(seed)
-        parts = single_values(batch), batch.attributes, batch.token_offsets
-        self._matrix = csr_array(parts, (batch.n_tokens, n_inputs), copy=True)
-        self.trees: list[Trees] = []
-        self.values: list[Array] = []  # by node and label
-
-    def _grow(self, residuals: Residuals) -> Trees:
-        """Tokens are drawn by the size of their residuals, and many labels are projected onto a few directions."""
-        sizes, n_labels = np.abs(residuals.slopes).sum(axis=1), residuals.slopes.shape[1]
-        sizes += 0.1 * sizes.mean() + 1e-300
-        chances = (sizes / sizes.sum() * _MAX_TOKENS).clip(max=1) if len(sizes) > _MAX_TOKENS else np.ones(len(sizes))
-        tokens = np.flatnonzero(self._random.random(len(sizes)) < chances)
-        targets = residuals.slopes[tokens]
-        if n_labels > _MAX_OUTPUTS:
-            targets = np.einsum("tl,lk->tk", targets, self._random.normal(size=(n_labels, _MAX_OUTPUTS)))
-        n_inputs = self._matrix.shape[1]
-        tree = (
-            DecisionTreeRegressor(
-                max_leaf_nodes=self._options.max_leaves,
-                min_samples_leaf=self._options.min_leaf,
-                max_features=min(n_inputs, max(16, round(2 * n_inputs**0.5))),
-                random_state=self._random.integers(2**31),
-            )
-            .fit(self._matrix[tokens].toarray("F"), targets, 1 / chances[tokens])
-            .tree_
-        )
-        nodes = np.column_stack([tree.feature, tree.children_left, tree.children_right]).clip(-1).astype(np.int32)
-        return Trees(np.array([0, len(nodes)]), nodes, np.array(tree.threshold))
-
-    def leaves(self, tree: int, batch: Batch) -> Array:
-        return self.trees[tree].leaves(batch, self._matrix.shape[1])[:, 0]
-
-    def _add_tree(self, residuals: Residuals) -> Array:
-        """Return its score for each token and label."""
-        self.trees.append(tree := self._grow(residuals))
-        leaves = self.leaves(-1, self._batch)
-        members = csr_array(
-            (np.ones(len(leaves)), leaves, np.arange(len(leaves) + 1)), (len(leaves), len(tree.nodes))
-        ).T
-        steps = (members @ residuals.slopes / (members @ residuals.curvatures + _LEAF_PENALTY)).clip(-4, 4)
-        self.values.append(
-            np.where(np.abs(steps) < _NEGLIGIBLE, 0, self._options.learning_rate * steps).astype(np.float32)
-        )
-        return self.values[-1][leaves]
-
-    def run(self, problem: Problem, settings: Settings, start: Array, executor: Executor) -> Run:
-        scores, weights = np.zeros((len(problem.labels), problem.structure.n_states)), start
-        problem = replace(problem, offsets=Changes.of(scores))
-        while True:
-            residuals = Residuals.of(problem, weights)
-            yield Iterate({"loss": residuals.loss}, np.append(weights, len(self.trees)).copy)
-            if len(self.trees) == self._options.n_trees:
-                return f"reached the limit of {len(self.trees)} trees (n_trees)"
-            scores += self._add_tree(residuals)
-            if len(self.trees) % _REFIT_EVERY == 0:
-                weights = train(
-                    LBFGS(), problem, replace(settings, max_iter=_REFIT_ITERATIONS), executor, weights
-                ).weights
+_HELD_OUT = 0.15
+_FEWEST_TO_HOLD_OUT = 30
+_PATIENCE = 15
 
 
 def _with_trees(model: Any, inputs: Inputs, trees: list[Trees], values: list[Array]) -> Any:
@@ -160,7 +65,7 @@ def _taking_missing_values(job: Job, X: list[Any]) -> Job:
     return replace(job, encoder=replace(encoder, takes_missing=encoder.form == "items"))
 
 
-def _validator(draft: Draft, booster: _Booster, inputs: Inputs, dev: tuple[Any, Any]) -> Callable[[Array], float]:
+def _validator(draft: Draft, booster: Booster, inputs: Inputs, dev: tuple[Any, Any]) -> Callable[[Array], float]:
     held_out = DevelopmentSet(draft, *dev)
     batches = [inputs.of(draft.model.encoder.encode(chunk)) for chunk in held_out.chunks]
     scores = [np.zeros((batch.n_tokens, len(draft.model.labels))) for batch in batches]
@@ -173,21 +78,56 @@ def _validator(draft: Draft, booster: _Booster, inputs: Inputs, dev: tuple[Any, 
     return validate
 
 
+def _linear_part(design: Design, options: Boosting) -> Design:
+    return design if options.linear else design.keeping(~design.are_of_attributes)
+
+
+def _rehearsed(
+    design: Design, choices: list[Boosting], booster_for: Callable[[Boosting], Booster], job: Job, trainer: Trainer
+) -> Boosting:
+    """The choice, and its number of trees, with the lowest loss on examples that were left out."""
+    weights, trials = design.problem.example_weights, []
+    is_held = np.random.default_rng(job.settings.random_state).permutation(len(weights)) < _HELD_OUT * len(weights)
+    for options in choices:
+        problem, booster, losses = (
+            _linear_part(without_examples(design, is_held), options).problem,
+            booster_for(options),
+            [],
+        )
+        for _ in booster.run(
+            problem, job.settings, train(trainer, problem, job.settings, job.threads).weights, job.threads
+        ):
+            losses.append(booster.losses[is_held] @ weights[is_held])
+            if len(losses) - np.argmin(losses) > _PATIENCE:
+                break
+        trials.append((min(losses), replace(options, n_trees=max(1, int(np.argmin(losses))))))
+    return min(trials, key=lambda trial: trial[0])[1]
+
+
 def fit_boosted(job: Job, X: Any, y: Any, sample_weight: Any, fitting: Fitting, options: Boosting) -> Fit:
     fitting.require_fresh(job, "a boosted model")
     X, y = split_pairs(X, y)
     dataset = _taking_missing_values(job, X).encode(X, y, sample_weight)
-    draft = draft_encoded_chain(job, dataset)
-    draft = draft if options.linear else draft.with_design(draft.design.keeping(~draft.design.are_of_attributes))
-    problem, batch, names = draft.design.problem, dataset.batch, dataset.vocabulary.names
-    check_suited(fitting.trainer, problem, job.settings)
-    counts = np.bincount(batch.attributes, minlength=names.size)
-    chosen = np.sort(np.argsort(-counts, kind="stable")[:_MAX_INPUTS])
-    inputs = Inputs(names.select(chosen))
-    booster = _Booster(options, inputs.of(dataset.shard), max(len(chosen), 1), job.settings.random_state)
-    validate = fitting.dev and _validator(draft, booster, inputs, fitting.dev)
+    draft, names = draft_encoded_chain(job, dataset), dataset.vocabulary.names
+    check_suited(fitting.trainer, draft.design.problem, job.settings)
+    counts = np.bincount(dataset.batch.attributes, minlength=names.size)
+    inputs = Inputs(names.select(np.sort(np.argsort(-counts, kind="stable")[:MAX_INPUTS])))
+    booster_for = partial(
+        Booster, batch=inputs.of(dataset.shard), n_inputs=max(inputs.names.size, 1), seed=job.settings.random_state
+    )
+    starts = [bool(options.linear)] if options.linear is not None else [True] + [False] * (names.size <= MAX_INPUTS)
+    choices = [replace(options, linear=linear) for linear in starts]
+    chosen, wants_stop = choices[0], options.early_stopping and not fitting.dev
+    if len(draft.numbers) >= _FEWEST_TO_HOLD_OUT and (wants_stop or len(choices) > 1):
+        chosen = _rehearsed(draft.design, choices, booster_for, job, fitting.trainer)
+        chosen = chosen if wants_stop else replace(chosen, n_trees=options.n_trees)
+
+    draft, booster = draft.with_design(_linear_part(draft.design, chosen)), booster_for(chosen)
+    problem, validate = draft.design.problem, fitting.dev and _validator(draft, booster, inputs, fitting.dev)
     start = train(fitting.trainer, problem, job.settings, job.threads).weights
     outcome = train(booster, problem, job.settings, job.threads, start, validate, fitting.watch)
     n_trees, weights = int(outcome.weights[-1]), outcome.weights[:-1].astype(problem.dtype)
-    fit = finished(draft, (fitting.trainer, options), job, replace(outcome, weights=weights))
+    if chosen.n_trees < options.n_trees and outcome.stop_reason.startswith("reached"):
+        outcome = replace(outcome, stop_reason=f"stopped early: over {n_trees} trees did no good on held-out sequences")
+    fit = finished(draft, (fitting.trainer, chosen), job, replace(outcome, weights=weights))
     return replace(fit, model=_with_trees(fit.model, inputs, booster.trees[:n_trees], booster.values[:n_trees]))

@@ -18,6 +18,7 @@ from crfkit.runtime.executor import Threads
 from crfkit.runtime.jit import Array
 from crfkit.structures.design import Design, WeightOptions
 from crfkit.structures.protocol import Changes
+from crfkit.structures.support import Support
 from crfkit.training.trainer import Settings
 
 # Float32 cannot add up the gradient of a longer example.
@@ -90,6 +91,16 @@ class Draft(NamedTuple):
     design: Design
     n_stray_spans: int
     numbers: Sequence[int]
+
+    def with_tables(self, tables: Sequence[Support]) -> "Draft":
+        """With other weights. Twins must not have been merged."""
+        assert self.design.with_layout
+        design, given = self.design.with_layout(self.design.layout.with_tables(tables)), self.design.problem
+        return self.with_design(
+            replace(
+                design, problem=replace(design.problem, candidates=given.candidates, label_weights=given.label_weights)
+            )
+        )
 
     def with_design(self, design: Design) -> "Draft":
         return self._replace(model=replace(self.model, layout=design.layout), design=design)

@@ -53,11 +53,9 @@ def draft_with_functions(job: Job, X: Any, y: Any, sample_weight: Any, order: in
         added = Support.of_pairs(own.ravel(), np.tile(np.arange(own.shape[1]), len(own)), len(group_of))
         tables.append(Support.union([table.keep_pairs(group_of[table.attributes] < 0), added], own.shape[1]))
         groups.append(group_of[tables[-1].attributes])
-    assert draft.design.with_layout
-    given, design = draft.design.problem, draft.design.with_layout(model.layout.with_tables(tables))
-    is_signed = any((values < 0).any() for values in _values_of(design.problem.structure))
+    design = draft.with_tables(tables).design
     problem = replace(
-        design.problem, candidates=given.candidates, label_weights=given.label_weights, has_negative_features=is_signed
+        design.problem, has_negative_features=any((each < 0).any() for each in _values_of(design.problem.structure))
     )
     rest = np.full(len(design.sources) - sum(map(len, groups)), -1)
     return draft.with_design(_tied(replace(design, problem=problem), np.concatenate([*groups, rest])))

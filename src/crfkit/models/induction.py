@@ -1,7 +1,8 @@
 """Feature induction for a chain (McCallum 2003).
 
 It starts with no attributes. Each round proposes the atoms, and the conjunctions of an atom with an atom or a chosen
-conjunction that occur where the model is wrong or unsure. Those whose best weight would gain most are added.
+conjunction that occur where the model is wrong or unsure. Each gets a weight for the labels at which that would gain
+most.
 """
 
 from dataclasses import dataclass, replace
@@ -25,6 +26,7 @@ from crfkit.models.residuals import Residuals
 from crfkit.runtime.checks import check_number
 from crfkit.runtime.jit import Array
 from crfkit.runtime.memory import balanced_ranges, offsets_of, owners, select_runs
+from crfkit.structures.support import Support
 
 # The pairs of attributes that a round may look at: to propose, to weigh the proposals, and at one time.
 _PROPOSING, _WEIGHING, _AT_ONCE = 6_000_000, 60_000_000, 10_000_000
@@ -32,16 +34,18 @@ _MAX_GAINS = 8_000_000
 _UNSURE = 0.1
 _ITERATIONS_PER_ROUND = 25
 # Gains are judged under at least this L2 penalty, or else an attribute that occurs once would seem worth a lot.
-_LEAST_C2 = 1.0
+_LEAST_C2 = 0.5
+# Longer conjunctions are so many that some gain by chance. Each atom after the second multiplies the gain by this.
+_DISCOUNT = 0.2
 
 
 @dataclass(frozen=True)
 class Induction:
     """As in `InducedCRF`."""
 
-    n_rounds: int = 12
-    per_round: int = 2000
-    min_gain: float = 0.1
+    n_rounds: int = 6
+    per_round: int = 12_000
+    min_gain: float = 0.02
     max_atoms: int = 4
 
     def __post_init__(self) -> None:
@@ -52,7 +56,7 @@ class Induction:
             raise ValueError(f"max_atoms must be an integer from 1 to {MAX_ATOMS}, not {self.max_atoms!r}")
 
 
-def _gains(batch: Batch, n_attributes: int, residuals: Residuals, tokens: Array) -> Array:
+def _derivatives(batch: Batch, n_attributes: int, residuals: Residuals, tokens: Array) -> Array:
     """Each attribute's slopes and curvatures over some tokens, which are those of the batch."""
     matrix = csr_array((batch.values_or_ones(), batch.attributes, batch.token_offsets), (batch.n_tokens, n_attributes))
     squares = matrix if batch.values is None else matrix.power(2)
@@ -63,7 +67,8 @@ class _Search:
     def __init__(self, dataset: Dataset, options: Induction, c2: float, seed: int | None) -> None:
         self._dataset, self._options, self._c2, self._random = dataset, options, c2, np.random.default_rng(seed)
         batch, n = dataset.batch, dataset.vocabulary.size
-        self.pairs, self.is_chosen = Pairs(n, np.zeros((0, 2), np.int32)), np.zeros(n, bool)
+        self.pairs = Pairs(n, np.zeros((0, 2), np.int32))
+        self._attributes, self._labels = np.zeros((2, 0), np.int64)  # of each weight
         # A set of atoms is known by the sum of their codes. Two sets that clashed would only lose one a proposal.
         self._codes = self._random.integers(2**64, size=n, dtype=np.uint64)
         is_constant = (np.bincount(batch.attributes, minlength=n) == batch.n_tokens) & (
@@ -71,13 +76,19 @@ class _Search:
         )
         self._atoms = self._lefts = batch.keep_entries(~is_constant[batch.attributes])
 
-    def chosen(self) -> Dataset:
-        batch, products = self._dataset.batch, self.pairs.products(self._atoms)
-        names = self._dataset.vocabulary.names
+    def draft(self, job: Job) -> Draft:
+        """With the weights chosen so far."""
+        batch, names, products = self._dataset.batch, self._dataset.vocabulary.names, self.pairs.products(self._atoms)
         own = Shard(replace(products, attributes=products.attributes - names.size), self.pairs.names(names))
         self._lefts, (batch, names) = joined([Shard(self._atoms, names), own]).batch, joined([Shard(batch, names), own])
-        shard, vocabulary = Shard(batch.keep_entries(self.is_chosen[batch.attributes]), names).trimmed(), Vocabulary()
-        return replace(self._dataset, batch=shard.batch.renumbered(vocabulary.add(shard.names)), vocabulary=vocabulary)
+        chosen, vocabulary, numbers = np.unique(self._attributes), Vocabulary(), np.full(names.size, -1, np.int32)
+        numbers[chosen] = vocabulary.add(names.select(chosen))
+        batch = batch.keep_entries((numbers >= 0)[batch.attributes]).renumbered(numbers)
+        job = replace(job, options=replace(job.options, merge_twins=False))
+        draft = draft_encoded_chain(job, replace(self._dataset, batch=batch, vocabulary=vocabulary))
+        layout = draft.design.layout
+        keys = np.unique(numbers[self._attributes].astype(np.int64) * layout.n_labels + self._labels)
+        return draft.with_tables([Support.of_pairs(*np.divmod(keys, layout.n_labels), vocabulary.size)])
 
     def _within(self, tokens: Array, budget: int) -> tuple[Array, Array]:
         """As many of the tokens as have so many pairs, and where each one's pairs start."""
@@ -104,26 +115,31 @@ class _Search:
         return pairs[order[np.argsort(-counts[order], kind="stable")[: _MAX_GAINS // residuals.slopes.shape[1]]]]
 
     def add_best(self, residuals: Residuals) -> int:
-        """Return how many attributes it added."""
-        proposals, batch, n_known = self._proposals(residuals), self._dataset.batch, len(self.is_chosen)
+        """Return how many weights it added."""
+        proposals, batch, n_known = self._proposals(residuals), self._dataset.batch, len(self._codes)
         trial, everything = (
             Pairs(self.pairs.n_atoms, np.vstack([self.pairs.pairs, proposals])),
             np.arange(batch.n_tokens),
         )
         tokens, costs = self._within(everything, _WEIGHING)
-        sums = _gains(batch, n_known + len(proposals), residuals, everything)
+        sums = _derivatives(batch, n_known + len(proposals), residuals, everything)
         for first, last in balanced_ranges(costs, 1 + costs[-1] // _AT_ONCE):
             products = trial.products(self._atoms.select_tokens(tokens[first:last]))
-            sums += _gains(products, sums.shape[1], residuals, tokens[first:last])
-        slopes = sums[0] if batch.values is not None else sums[0].clip(0)
-        gains = (slopes**2 / (2 * sums[1] + 4 * self._c2)).max(axis=1)
-        gains[:n_known][self.is_chosen] = 0
-        best = np.argsort(-gains, kind="stable")[: self._options.per_round]
-        best = np.sort(best[gains[best] > self._options.min_gain])
-        added = proposals[best[best >= n_known] - n_known]
-        self.is_chosen[best[best < n_known]] = True
+            sums += _derivatives(products, sums.shape[1], residuals, tokens[first:last])
+        gains = (
+            sums[0] ** 2
+            / (2 * sums[1] + 4 * self._c2)
+            * _DISCOUNT ** (trial.atoms[:, 2:] >= 0).sum(axis=1, keepdims=True)
+        )
+        gains[self._attributes, self._labels] = 0
+        best = np.flatnonzero(gains > self._options.min_gain)
+        best = best[np.argsort(-gains.flat[best], kind="stable")[: self._options.per_round]]
+        attributes, labels = np.divmod(best, gains.shape[1])
+        new = np.unique(attributes[attributes >= n_known])
+        attributes = np.where(attributes < n_known, attributes, n_known + new.searchsorted(attributes))
+        self._attributes, self._labels = np.append(self._attributes, attributes), np.append(self._labels, labels)
+        added = proposals[new - n_known]
         self.pairs = Pairs(self.pairs.n_atoms, np.vstack([self.pairs.pairs, added]))
-        self.is_chosen = np.append(self.is_chosen, np.ones(len(added), bool))
         self._codes = np.append(self._codes, self._codes[added].sum(axis=1))
         return len(best)
 
@@ -150,9 +166,9 @@ def fit_induced(job: Job, X: Any, y: Any, sample_weight: Any, fitting: Fitting, 
     search, model = _Search(dataset, options, c2, job.settings.random_state), None
     brief = replace(job, settings=replace(job.settings, c2=c2, max_iter=_ITERATIONS_PER_ROUND))
     for _ in range(options.n_rounds):
-        draft = draft_encoded_chain(job, search.chosen())
+        draft = search.draft(job)
         fit = fit_draft(draft, brief, Fitting(fitting.trainer, start=model))
         model = fit.model
         if not search.add_best(Residuals.of(draft.design.problem, fit.outcome.weights)):
             break
-    return fit_draft(search.finished(draft_encoded_chain(job, search.chosen())), job, replace(fitting, start=model))
+    return fit_draft(search.finished(search.draft(job)), job, replace(fitting, start=model))

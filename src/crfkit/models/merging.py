@@ -58,11 +58,9 @@ def layout_with(new: Model, others: Sequence[Model]) -> Any:
 def continuing(draft: Draft, base: Model) -> Draft:
     """With all the weights of `base`, as its prior. Those of attributes that do not occur stay out of the training."""
     check_same_kind(base, draft.model)
-    assert draft.design.with_layout
-    given, design = draft.design.problem, draft.design.with_layout(layout_with(draft.model, [base]))
-    draft = draft.with_design(design)
-    prior = carried_over(base, draft.model)
-    problem = replace(design.problem, candidates=given.candidates, label_weights=given.label_weights, prior=prior)
+    draft = draft.with_tables(layout_with(draft.model, [base]).tables)
+    design, prior = draft.design, carried_over(base, draft.model)
+    problem = replace(design.problem, prior=prior)
     return draft.with_design(
         replace(design, problem=problem).keeping((problem.counts > 0) | ~design.are_of_attributes, prior)
     )

@@ -16,7 +16,7 @@ class Residuals(NamedTuple):
 
     slopes: Array
     curvatures: Array
-    loss: float
+    losses: Array  # by example, and not weighted
 
     @staticmethod
     def of(problem: Problem, solution: Array) -> "Residuals":
@@ -30,6 +30,4 @@ class Residuals(NamedTuple):
             observed = problem.labels[:, None] == np.arange(expected.shape[1])
             losses = -log_probabilities(structure, weights, problem.labels, offsets)
         worth = (problem.example_weights[owners(structure.example_offsets)] * problem.variable_weights())[:, None]
-        return Residuals(
-            worth * (observed - expected), worth * expected * (1 - expected), float(losses @ problem.example_weights)
-        )
+        return Residuals(worth * (observed - expected), worth * expected * (1 - expected), losses)

@@ -53,5 +53,7 @@ class AROW:
         check_positive("gamma", self.gamma)
 
     def run(self, problem: Problem, settings: Settings, start: Array, executor: Executor) -> Run:
-        rule = _ConfidenceRule(float(self.gamma), bool(self.by_precision), np.full(problem.size, self.variance, problem.dtype))
+        rule = _ConfidenceRule(
+            float(self.gamma), bool(self.by_precision), np.full(problem.size, self.variance, problem.dtype)
+        )
         return learn_from_mistakes(problem, settings, start, rule, self.averaging, margin=self.margin)

@@ -131,7 +131,11 @@ class MaxMargin:
         check_number("max_atoms", self.max_atoms, 2, whole=True)
 
     def obstacle(self, problem: Problem, settings: Settings) -> str | None:
-        return obstacle_among(problem, settings, "L1 penalty (c1)", "partial labels", "class weights") if settings.c2 else "needs c2 > 0"
+        return (
+            obstacle_among(problem, settings, "L1 penalty (c1)", "partial labels", "class weights")
+            if settings.c2
+            else "needs c2 > 0"
+        )
 
     def run(self, problem: Problem, settings: Settings, start: Array, executor: Executor) -> Run:
         labels, centre, c2, n_examples = (

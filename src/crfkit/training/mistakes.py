@@ -85,7 +85,13 @@ def _visit(structure: Any, work: Any, rule: Any, state: _State, order: Array, vi
 
 
 def learn_from_mistakes(
-    problem: Problem, settings: Settings, start: Array, rule: Any, averaging: bool, whole_pass: bool = False, margin: bool = False
+    problem: Problem,
+    settings: Settings,
+    start: Array,
+    rule: Any,
+    averaging: bool,
+    whole_pass: bool = False,
+    margin: bool = False,
 ) -> Run:
     """Stops when the loss of a pass, per example, is at most `tol`. With partial labels, the right labelling is the
     best that they allow. A mistake weighs the mean of the weights of the labels that it missed.

@@ -91,7 +91,11 @@ def _trainer(algorithm: str, value: dict[str, Any], given: dict[str, Any]) -> Tr
         return SGD(value["period"], **calibration | {"calibration_samples": int(value["calibration.samples"])})
     if algorithm == "passive-aggressive":
         return PassiveAggressive(value["type"], value["c"], value["error_sensitive"], value["averaging"])
-    return AROW(value["variance"], value["gamma"], averaging=False, margin=False, by_precision=True) if algorithm == "arow" else Perceptron()
+    return (
+        AROW(value["variance"], value["gamma"], averaging=False, margin=False, by_precision=True)
+        if algorithm == "arow"
+        else Perceptron()
+    )
 
 
 def translate(algorithm: str, given: dict[str, Any]) -> tuple[WeightOptions, Trainer, Settings]:
