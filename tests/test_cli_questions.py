@@ -33,7 +33,7 @@ def last_columns(text):
 
 
 def test_tag_asks_what_python_asks(run, tmp_path):
-    model, (X, y) = load("m"), entities(12, seed=1)
+    model, X = load("m"), entities(12, seed=1)[0]
     constraints = Constraints(None, [(None, "O"), ("O", "B-LOC")], [at_most_one(), ".* [^B-PER]"])
     options = ["--forbid", "^ O", "--forbid", "O B-LOC", "--at-most-one", "*", "--rule", ".* [^B-PER]"]
     X = [tokens for tokens in X if len(tokens) > 1]

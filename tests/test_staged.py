@@ -90,7 +90,7 @@ def test_damaged_derivations_are_refused(estimator, array, tmp_path):
 
 
 def test_a_pool_is_the_best_geometric_mean_of_its_experts(tmp_path):
-    (X, y), (X_dev, y_dev) = entities(12), entities(60, seed=1)
+    (X, y), (X_dev, y_dev) = entities(30), entities(60, seed=1)
     rules = ("U0:%x[0,0]\nB", "U0:%x[0,1]\nU1:%x[-1,0]\nB", "U0:%x[1,0]")
     experts = [ChainCRF(Template(rules[0])).fit(X, y).model_, *(ChainCRF(Template(each)) for each in rules[1:])]
     pool = LogOpinionPool(experts=experts).fit(X, y, X_dev=X_dev, y_dev=y_dev)

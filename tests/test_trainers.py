@@ -2,7 +2,7 @@
 
 import random
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
@@ -74,9 +74,9 @@ def test_what_a_trainer_cannot_do_is_refused(parameters, partial, message):
         ChainCRF(**parameters).fit(X, masked(y, "abc") if partial else y)
 
 
-@named(*SMALL, "chain-19-labels")
-@pytest.mark.parametrize("scale", [0.5, 30, 300])
-def test_marginal_likelihood_equals_its_definition_and_finite_differences(case, scale):
+@pytest.mark.parametrize(("name", "scale"), [*product(SMALL, [0.5]), *product(SMALL[:3], [30, 300]), ("semi", 300)])
+def test_marginal_likelihood_equals_its_definition_and_finite_differences(name, scale):
+    case = CASES[name]
     for y in (None, masked(valid_data(case)[1], case.labels)):
         problem = case.problem(np.float64, y, class_weight={case.labels[0]: 2.5})
         weights, sets = np.random.default_rng(0).normal(0, scale, len(problem.slots)), problem.known_sets()

@@ -114,7 +114,7 @@ def is_badly_scaled(chunk: Chunk, n_columns: int, names: tuple[str, ...] | None)
     cells = _cells(chunk, n_columns, names)
     if cells.dtype.kind == "O" and all(map(_is_number, cells.flat)):
         cells = cells.astype(np.float64)
-    if cells.dtype.kind not in "iuf" or not (np.abs(cells) < 1e100).all():
+    if cells.dtype.kind not in "iuf" or not np.abs(cells).max(initial=0).item() < 1e100:
         return False
     # A column that is mostly 0 is judged by the size of its other values.
     counts, spreads = np.count_nonzero(cells, axis=0), cells.std(axis=0, dtype=np.float64)

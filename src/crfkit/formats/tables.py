@@ -21,6 +21,7 @@ _DOCUMENT_NAMES = ("documentid", "docid", "document", "doc")
 _WORD_NAMES = ("word", "token", "words", "tokens", "form", "text")
 _LABEL_NAMES = ("label", "labels", "tag", "tags", "nertag", "nertags", "ner", "entity", "iob", "bio", "class")
 _RECORDING_NAMES = [stem + end for stem in ("recording", "series", "session", "trial", "run") for end in ("id", "")]
+_STATE_NAMES = ("state", "target", "activity", "regime")
 _TIME_NAMES = ("time", "timestamp", "date", "datetime", "t", "step", "index", "row", "frame", "unnamed0")
 _TITLE_ROWS = 10
 
@@ -88,7 +89,7 @@ def find_series_header(lines: Sequence[str], reading_like: Selection | None, *, 
         has_fractions = any(isinstance(cell, float) and cell % 1 > 0 for column in columns for cell in column)
         is_plain = has_fractions and _find(names, _WORD_NAMES) is None and 2 * len(columns) >= len(names) - 2
         # Without commas or a label column's name, the first line may be a token like any other.
-        is_named = delimiter in ",;" or _find(names, _LABEL_NAMES) is not None
+        is_named = delimiter in ",;" or _find(names, _LABEL_NAMES + _STATE_NAMES) is not None
         if is_header and columns and 2 * len(rows) >= len(lines) - number - 1 and (certain or (is_plain and is_named)):
             return Header(number, delimiter, names)
     return None
@@ -107,7 +108,7 @@ def _select(header: Header, keys: list[int], reading: Reading) -> Selection:
     names, options, like = header.names, reading.options, reading.options.like
     free = [index for index, name in enumerate(names) if name and index not in keys]
     remembered = [like.names[index] for index in (*like.inputs, like.label or 0)] if like and like.names else []
-    label = _find(names, [*map(_key, remembered[-1:]), *_LABEL_NAMES])
+    label = _find(names, [*map(_key, remembered[-1:]), *_LABEL_NAMES, *_STATE_NAMES * (reading.format == "series")])
     more: list[Any] = (
         [_find(names, [_key(like.names[index])]) for index in like.more_labels] if like and like.names else []
     )

@@ -39,7 +39,7 @@ class AROW:
     """`variance` is each weight's at the start. A larger `gamma` makes smaller changes. It has no penalties.
 
     With `margin` it also learns from labellings that come too close to the right one.
-    `by_precision` keeps the diagonal of the covariance's inverse, as CRFsuite does. Frequent features then freeze early.
+    `by_precision` keeps the diagonal of the covariance's inverse, as CRFsuite does. That overfits more.
     """
 
     variance: float = 1.0
