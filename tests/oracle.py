@@ -36,6 +36,27 @@ def chain_score(model, items, labels):
     return score
 
 
+def memm_score(model, items, labels):
+    def step(t, label):
+        previous, ends = labels[t - 1] if t else None, t + 1 == len(items)
+        if model.span_scheme and not is_valid(model.span_scheme, [*labels[:t], label]):
+            return -np.inf
+        score = model.transition_features_.get((previous, label), 0) + ends * model.transition_features_.get(
+            (label, None), 0
+        )
+        weights = (
+            (value, model.state_features_.get((name, label), 0) + model.edge_features_.get((name, previous, label), 0))
+            for name, value in attributes(items[t])
+        )
+        return score + sum(value * weight for value, weight in weights)
+
+    if model.span_scheme and not is_valid(model.span_scheme, labels):
+        return -np.inf
+    return sum(
+        step(t, label) - np.logaddexp.reduce([step(t, each) for each in model.labels]) for t, label in enumerate(labels)
+    )
+
+
 def second_order_score(model, items, labels):
     triples = model.weights_of("triples")
     return chain_score(model, items, labels) + sum(triples.get(tuple(labels[t : t + 3]), 0) for t in range(len(labels)))
@@ -140,7 +161,12 @@ def graph_score(model, example, labels):
     return score
 
 
-SCORES = {"chain": chain_score, "second-order": second_order_score, "semi-markov": semi_markov_score}
+SCORES = {
+    "chain": chain_score,
+    "memm": memm_score,
+    "second-order": second_order_score,
+    "semi-markov": semi_markov_score,
+}
 
 
 class Enumeration:

@@ -88,4 +88,4 @@ def test_series_on_the_command_line(crfkit, tmp_path):
     )
     lines = crfkit("tag", "m", "new.csv").stdout
     assert [int(line.split()[-1]) for line in lines.strip().split("\n")] == expected
-    assert crfkit("tag", "m", "--lag", "60", stdin=(tmp_path / "new.csv").read_text()).stdout == lines
+    assert crfkit("tag", "m", "--lag", "150", stdin=(tmp_path / "new.csv").read_text()).stdout == lines

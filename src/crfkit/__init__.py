@@ -6,8 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from crfkit.errors import DataError as DataError
     from crfkit.errors import ModelFileError as ModelFileError
+    from crfkit.estimators.chain import MEMM as MEMM
     from crfkit.estimators.chain import ChainCRF as ChainCRF
+    from crfkit.estimators.chain import MaxEnt as MaxEnt
     from crfkit.estimators.chain import SemiMarkovCRF as SemiMarkovCRF
+    from crfkit.estimators.generative import HMM as HMM
+    from crfkit.estimators.generative import NaiveBayes as NaiveBayes
     from crfkit.estimators.graph import FactorialCRF as FactorialCRF
     from crfkit.estimators.graph import GraphCRF as GraphCRF
     from crfkit.estimators.graph import SkipChainCRF as SkipChainCRF
@@ -42,9 +46,13 @@ _HOMES = {
     "FactorialCRF": "estimators.graph",
     "Graph": "formats.graphs",
     "GraphCRF": "estimators.graph",
+    "HMM": "estimators.generative",
     "InducedCRF": "estimators.staged",
     "LogOpinionPool": "estimators.staged",
+    "MEMM": "estimators.chain",
+    "MaxEnt": "estimators.chain",
     "ModelFileError": "errors",
+    "NaiveBayes": "estimators.generative",
     "NumericFeatures": "features.series",
     "SemiMarkovCRF": "estimators.chain",
     "SkipChainCRF": "estimators.graph",

@@ -11,7 +11,7 @@ from typing import Any
 
 from crfkit.cli.model_input import arranged
 from crfkit.cli.recipe import Recipe
-from crfkit.cli.topologies import options_for
+from crfkit.cli.topologies import is_counted, options_for
 from crfkit.cli.training_data import Source, TrainingData, read_training_data
 from crfkit.display.terminal import console, table
 from crfkit.metrics.folds import make_folds
@@ -19,6 +19,7 @@ from crfkit.runtime.jit import compile_listeners
 from crfkit.training.registry import TRAINERS, UnsuitedTrainer
 
 _QUICK = ("lbfgs", "sgd", "perceptron", "passive_aggressive", "arow", "max_margin")
+_RELATIVES = ("naive-bayes", "hmm", "maxent", "memm")
 
 
 def _measure(recipe: Recipe, data: TrainingData, test: Any) -> dict[str, Any]:
@@ -48,8 +49,13 @@ def _cells(row: dict[str, Any]) -> list[str]:
 
 def run_comparison(source: Source, recipe: Recipe, kinds: list[str], trainers: list[str], as_json: bool) -> None:
     """`source.dev` is the test file."""
-    trainers = list(TRAINERS) if trainers == ["all"] else trainers or list(_QUICK[:1] if kinds else _QUICK)
-    pairs = list(product(kinds or ["chain"], trainers))
+    pairs = list(
+        product(
+            kinds or ["chain"], list(TRAINERS) if trainers == ["all"] else trainers or _QUICK[: 1 if kinds else None]
+        )
+    )
+    pairs += [(kind, "lbfgs") for kind in _RELATIVES if not (kinds or trainers)]
+    pairs = list(dict.fromkeys((kind, "lbfgs" if is_counted(kind) else name) for kind, name in pairs))
     recipes = [
         replace(
             recipe, quiet=True, own_options=options_for(kind.replace("second-order", "chain"), recipe.own_options)
@@ -64,6 +70,7 @@ def run_comparison(source: Source, recipe: Recipe, kinds: list[str], trainers: l
         corpus, test = map(corpus.subset, folds[0])
         recipe.tell(f"Scoring on a fifth of the {unit}.")
     for (kind, name), each in zip(pairs, recipes, strict=True):
+        name = "counting" if is_counted(kind) else name
         recipe.tell(f"Training {kind} by {name}.")
         try:
             found = _measure(each, replace(data, corpus=corpus, dev=None), test)

@@ -19,11 +19,11 @@ def suited_to(model: Model, options: ReadOptions) -> ReadOptions:
     )
 
 
-def arranged(kind: str, corpus: Corpus) -> tuple[list[Any], list[Any]]:
+def arranged(kind: str, corpus: Corpus) -> tuple[list[Any], Any]:
     """X and y as that kind of model takes them."""
     if kind == "skip-chain":
         return corpus.documents()
-    return corpus.trees() if kind == "tree" else corpus.graphs() if kind == "graph" else corpus.X, corpus.y
+    return corpus.trees() if kind == "tree" else corpus.graphs() if kind == "graph" else corpus.X, corpus.y or None
 
 
 def with_model_labels(model: Model, y: list[list[Any]]) -> list[list[Any]]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from crfkit.cli.messages import say
 from crfkit.cli.model_input import arranged
-from crfkit.cli.topologies import drafter, stage_options, staged_fitter
+from crfkit.cli.topologies import drafter, fitter, fitter_options, is_counted
 from crfkit.cli.training_data import TrainingData
 from crfkit.display.progress import training_progress
 from crfkit.models.drafts import Job
@@ -48,7 +48,7 @@ class Recipe:
     class_weight: Any = None
     kind: str = "chain"
     trainer: Trainer = field(default_factory=LBFGS)
-    stages: Any = None
+    fitter_options: Any = None
     earlier: Any = None
     keeps_earlier: bool = True
     checkpoint: Path | None = None
@@ -59,9 +59,16 @@ class Recipe:
         if kind == "second-order":
             kind, own = "chain", {"order": 2, **own}
         drafter(kind, own)
-        chosen, stages = _with_params(params, resolve_trainer(trainer), stage_options(kind))
+        if is_counted(kind) and (trainer != "lbfgs" or settings.keys() & {"c1", "c2"}):
+            raise ValueError(f"--model {kind} is fitted by counting or by EM, and takes no trainer or penalties")
+        chosen, fitting = _with_params(params, resolve_trainer(trainer), fitter_options(kind))
         return replace(
-            self, kind=kind, own_options=own, trainer=chosen, stages=stages, settings=replace(self.settings, **settings)
+            self,
+            kind=kind,
+            own_options=own,
+            trainer=chosen,
+            fitter_options=fitting,
+            settings=replace(self.settings, **settings),
         )
 
     def tell(self, message: str) -> None:
@@ -93,9 +100,14 @@ class Recipe:
             if draft := drafter(self.kind, self.own_options):
                 fit = fit_draft(draft(*inputs), inputs[0], fitting)
             else:
-                fit = staged_fitter(self.kind)(*inputs, fitting, self.stages)
+                fit = fitter(self.kind)(*inputs, fitting, self.fitter_options)
         selection = data.corpus.selection
-        fits = selection and selection.width and len(selection.inputs) == data.encoder.n_columns
+        fits = (
+            selection
+            and selection.label is not None
+            and selection.width
+            and len(selection.inputs) == data.encoder.n_columns
+        )
         info = fit.model.info | ({"file": selection._asdict()} if selection and fits else {})
         return replace(fit, model=replace(fit.model, info=info, n_jobs=self.n_jobs))
 

@@ -45,6 +45,10 @@ def run_training(source: Source, recipe: Recipe, output: str | None, n_folds: in
         check_output(output, source.data, source.dev, source.template)
     if output and recipe.checkpoint and recipe.checkpoint.resolve() == Path(output).resolve():
         raise ValueError("the checkpoint is removed when training ends, so it cannot be the output too")
+    if getattr(recipe.fitter_options, "n_states", None) and source.options.label_column is None:
+        if n_folds:
+            raise ValueError("--cv needs labels, and n_states is for data that has none")
+        source = replace(source, options=replace(source.options, labelled=False))
     data = read_training_data(source, recipe.kind, recipe.earlier)
     recipe.tell(data.describe())
     if n_folds:

@@ -10,7 +10,10 @@ import typer
 
 from crfkit.cli.options import AsJson, Encoding, Format, IdColumn, Jobs, LabelColumn, Labelled
 
-_MODELS = "chain, second-order, semi-markov, tree, skip-chain, factorial, graph, boosted, induced or pool"
+_MODELS = (
+    "chain, second-order, semi-markov, tree, skip-chain, factorial, graph, boosted, induced, pool, "
+    "maxent, memm, hmm or naive-bayes"
+)
 _TRAINERS = (
     "lbfgs, sgd, perceptron, voted_perceptron, passive_aggressive, arow, max_margin, gis, iis, marginal_likelihood "
     "or pseudo_likelihood"

@@ -49,8 +49,10 @@ def _repeats_labels(corpus: Corpus, column: int) -> bool:
         for row in zip(corpus.X, corpus.y, strict=True)
         for token, label in zip(*row, strict=True)
     )
-    return corpus.selection is not None and all(
-        field in label if isinstance(label, tuple) else field == label for field, label in pairs
+    return (
+        bool(corpus.y)
+        and corpus.selection is not None
+        and all(field in label if isinstance(label, tuple) else field == label for field, label in pairs)
     )
 
 
@@ -91,7 +93,7 @@ def read_training_data(source: Source, kind: str = "chain", earlier: Any = None)
     if source.numeric and options.format == "auto":
         options = replace(options, format="series")
     corpus = read_with(source.data, suited_to(earlier, options) if earlier else options)
-    if isinstance(corpus.y[0][0], tuple) != (kind == "factorial"):
+    if corpus.y and isinstance(corpus.y[0][0], tuple) != (kind == "factorial"):
         raise DataError("--model factorial, and no other, takes two or more label columns, as in --label-column 1,2")
     if earlier:
         check_format(earlier, corpus.format, display_name(source.data))

@@ -15,7 +15,7 @@ from crfkit.runtime.executor import Threads
 
 def run_tuning(source: Source, recipe: Recipe, grid: Grid, output: str | None, as_json: bool) -> None:
     if not (draft := drafter(recipe.kind, recipe.own_options)):
-        raise ValueError(f"--model {recipe.kind} is trained in stages, and cannot be tuned; use train --cv")
+        raise ValueError(f"--model {recipe.kind} cannot be tuned; use train --cv")
     if output is not None:
         check_output(output, source.data, source.template)
     data = read_training_data(source, recipe.kind)

@@ -1,24 +1,19 @@
-"""What the scikit-learn estimators of all topologies share."""
+"""How the scikit-learn estimators of all topologies are fitted."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
+from crfkit.estimators.predictor import Predictor
 from crfkit.features.series import NumericFeatures
 from crfkit.features.template import Template
 from crfkit.formats.text import FilePath
-from crfkit.metrics.evaluation import Evaluation
-from crfkit.models.constraints import Constraints
 from crfkit.models.drafts import Draft, Job
-from crfkit.models.explanation import Explanation
 from crfkit.models.fitting import Fit, Fitting, fit_draft
-from crfkit.models.spans import Span
 from crfkit.models.tuning import C1_GRID, C2_GRID, Grid, Trial, search
 from crfkit.runtime.checks import check_number
 from crfkit.runtime.executor import Threads
@@ -30,8 +25,17 @@ from crfkit.training.trainer import Settings, Trainer
 _SWITCHES = ("all_possible_states", "all_possible_transitions", "boundary_weights", "span_constraints")
 
 
+def seed_of(random_state: Any) -> int | None:
+    return random_state.randint(2**31) if isinstance(random_state, np.random.RandomState) else random_state
+
+
+def check_template(template: Any) -> None:
+    if not isinstance(template, Template | None):
+        raise TypeError("template must be a Template: use Template(text) or Template.read(path)")
+
+
 @dataclass(eq=False, repr=False)
-class BaseCRF(BaseEstimator):
+class BaseCRF(Predictor):
     """`ChainCRF` documents these parameters."""
 
     template: Template | None = None
@@ -64,8 +68,7 @@ class BaseCRF(BaseEstimator):
     def _options(self) -> WeightOptions:
         if not isinstance(self.numeric, NumericFeatures | None):
             raise TypeError(f"numeric must be a NumericFeatures, not {self.numeric!r:.60}")
-        if not isinstance(self.template, Template | None):
-            raise TypeError("template must be a Template: use Template(text) or Template.read(path)")
+        check_template(self.template)
         check_number("min_freq", self.min_freq, 0, whole=True)
         switches = {name: getattr(self, name) for name in _SWITCHES if hasattr(self, name)}
         for name, value in switches.items():
@@ -77,8 +80,7 @@ class BaseCRF(BaseEstimator):
         return WeightOptions(min_freq=self.min_freq, edge_features=edges, **switches)
 
     def _job(self, threads: Threads) -> Job:
-        options, seed = self._options(), self.random_state
-        seed = seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed
+        options, seed = self._options(), seed_of(self.random_state)
         settings = Settings(self.c1, self.c2, self.max_iter, self.tol, seed, self.patience)
         return Job(
             options,
@@ -133,15 +135,7 @@ class BaseCRF(BaseEstimator):
             )
             fit = self._fit(job.continuing(base) if base else job, X, y, sample_weight, fitting)
         discard_checkpoint(self.checkpoint)
-        self.model_ = replace(fit.model, n_jobs=self.n_jobs)
-        self.classes_, self.span_scheme_, self.n_stray_spans_ = (
-            fit.model.classes_,
-            fit.model.span_scheme,
-            fit.n_stray_spans,
-        )
-        self.loss_, self.history_, self.stop_reason_ = (fit.outcome.loss, fit.outcome.history, fit.outcome.stop_reason)
-        self.n_iter_ = len(self.history_)
-        return self
+        return self._keep(fit)
 
     def _progress(self) -> Any:
         if not self.verbose:
@@ -149,85 +143,3 @@ class BaseCRF(BaseEstimator):
         from crfkit.display.progress import training_progress
 
         return training_progress(self.max_iter)
-
-    @property
-    def _fitted(self) -> Any:
-        if "model_" not in vars(self):
-            check_is_fitted(self, "model_")
-        return self.model_
-
-    def predict(self, X: Any, constraints: Constraints | None = None) -> list[Any]:
-        """The most probable labelling of each example."""
-        return self._fitted.predict(X, constraints)
-
-    def predict_marginals(self, X: Any, constraints: Constraints | None = None) -> list[Any]:
-        """For each token, the probability of each label."""
-        return self._fitted.predict_marginals(X, constraints)
-
-    def predict_spans(self, X: Any, constraints: Constraints | None = None) -> list[Any]:
-        """The spans of each best labelling, in tokens, with their probabilities."""
-        return self._fitted.predict_spans(X, constraints)
-
-    def predict_nbest(self, X: Any, n: int = 5, constraints: Constraints | None = None) -> list[Any]:
-        """For each example, its n most probable labellings with their probabilities."""
-        return self._fitted.predict_nbest(X, n, constraints)
-
-    def predict_posterior(self, X: Any, constraints: Constraints | None = None) -> list[Any]:
-        """For each example, the allowed labelling with the most right labels to be expected."""
-        return self._fitted.predict_posterior(X, constraints)
-
-    def predict_pair_marginals(self, X: Any, constraints: Constraints | None = None) -> list[Any]:
-        """For each example, {(position, position): {(label, label): probability}} for its neighbours or edges."""
-        return self._fitted.predict_pair_marginals(X, constraints)
-
-    def entropy(self, X: Any, constraints: Constraints | None = None) -> list[float]:
-        """For each example, that of its labellings, in nats."""
-        return self._fitted.entropy(X, constraints)
-
-    def sample(
-        self, X: Any, n: int = 1, constraints: Constraints | None = None, *, random_state: int | None = None
-    ) -> list[Any]:
-        """For each example, n independent labellings drawn from p(y | x)."""
-        return self._fitted.sample(X, n, constraints, random_state=random_state)
-
-    def explain(self, X: Any, y: Any = None) -> list[Explanation]:
-        """For each example, what each weight adds to the score of its prediction, or of its labels in `y`."""
-        return self._fitted.explain(X, y)
-
-    def factor_graph(self, example: Any) -> Any:
-        """The model for one input, as a `MarkovNetwork` that can be drawn and queried."""
-        return self._fitted.factor_graph(example)
-
-    def stream(self, lag: int, constraints: Constraints | None = None) -> Any:
-        """A decoder for a live sequence, which labels each token once `lag` more have come."""
-        return self._fitted.stream(lag, constraints)
-
-    def tag_text(self, text: str) -> list[Span]:
-        """The spans in a text, in characters."""
-        return self._fitted.tag_text(text)
-
-    def log_partition(self, X: Any) -> list[float]:
-        """log Z for each example."""
-        return self._fitted.log_partition(X)
-
-    def log_probability(self, X: Any, y: Any) -> list[float]:
-        """log p(y | x) for each example."""
-        return self._fitted.log_probability(X, y)
-
-    def evaluate(self, X: Any, y: Any, *, strict: bool = False) -> list[Evaluation]:
-        """Accuracy, and precision, recall and F1, for each label column."""
-        return self._fitted.evaluate(X, y, strict=strict)
-
-    def score(self, X: Any, y: Any) -> float:
-        """Token accuracy."""
-        return self._fitted.score(X, y)
-
-    def save(self, path: FilePath) -> None:
-        """Write the fitted model, for `crfkit.load`."""
-        self._fitted.save(path)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        tags.input_tags.two_d_array = False
-        return tags

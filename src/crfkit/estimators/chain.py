@@ -9,6 +9,7 @@ from crfkit.features.segments import SegmentFunction
 from crfkit.models.chain_drafts import draft_chain
 from crfkit.models.drafts import Draft, Job
 from crfkit.models.function_drafts import draft_with_functions, function_weights
+from crfkit.models.local import draft_maxent, draft_memm
 from crfkit.models.semi_markov_drafts import draft_semi_markov
 from crfkit.models.spans import Span
 
@@ -92,6 +93,28 @@ class ChainCRF(BaseCRF):
     def function_weights_(self) -> dict[str, float]:
         """The weight of each feature function, by name."""
         return function_weights(self._fitted)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class MaxEnt(BaseCRF):
+    """The CRF without edges: logistic regression on each token. It takes the parameters of `ChainCRF`."""
+
+    def _draft(self, job: Job, X: Any, y: Any, sample_weight: Any) -> Draft:
+        return draft_maxent(job, X, y, sample_weight)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class MEMM(BaseCRF):
+    """A maximum-entropy Markov model: the features of `ChainCRF`, normalised for each previous label.
+
+    It takes the trainers "lbfgs" and "sgd". `edge_features=True` gives each previous label a model of its own.
+    """
+
+    boundary_weights: bool = True
+    span_constraints: bool = True
+
+    def _draft(self, job: Job, X: Any, y: Any, sample_weight: Any) -> Draft:
+        return draft_memm(job, X, y, sample_weight)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

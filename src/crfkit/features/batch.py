@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -37,6 +38,12 @@ class Batch:
 
     def values_or_ones(self) -> Array:
         return np.ones(len(self.attributes)) if self.values is None else self.values
+
+    def matrix(self, n_attributes: int) -> Any:
+        """As a SciPy array with a row for each token."""
+        from scipy.sparse import csr_array
+
+        return csr_array((self.values_or_ones(), self.attributes, self.token_offsets), (self.n_tokens, n_attributes))
 
     def renumbered(self, new_ids: Array) -> "Batch":
         """With attribute a called new_ids[a]."""

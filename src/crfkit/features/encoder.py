@@ -12,13 +12,15 @@ from crfkit.features.arrays import column_names, encode_arrays
 from crfkit.features.chunks import length_of
 from crfkit.features.conjunctions import Conjunctions
 from crfkit.features.default import default_template
-from crfkit.features.expansion import Expander
+from crfkit.features.expansion import Expander, checked_tokens
 from crfkit.features.forest import Forest
 from crfkit.features.functions import FunctionFeatures
 from crfkit.features.items import encode_items, with_missing_named
+from crfkit.features.observer import Observations, Observer
 from crfkit.features.series import NumericFeatures, Series, is_badly_scaled
 from crfkit.features.shard import Chunk, Shard, joined
 from crfkit.features.template import Template
+from crfkit.features.variables import column_kinds, observer_of_attributes, observer_of_columns, typed_columns
 from crfkit.formats.tokenizer import check_tokenizer, tokenizer_behind
 from crfkit.runtime.jit import Array
 
@@ -38,7 +40,7 @@ _DESCRIPTIONS = {
 def _form_of(sequence: Any, has_template: bool) -> Form:
     if type(sequence) is not list:
         return "tokens" if has_template and hasattr(sequence, "columns") else "arrays"
-    token = sequence[0]
+    token = next((each for each in sequence if each is not None), None)
     if isinstance(token, np.ndarray) and token.dtype.kind in "biuf":
         return "arrays"
     if isinstance(token, Mapping) or (isinstance(token, list | Set) and not has_template):
@@ -55,6 +57,8 @@ def _matrix(sequence: Any, number: int) -> Any:
     """A list of vectors as one array."""
     if type(sequence) is not list:
         return sequence
+    if sequence and all(row is None for row in sequence):
+        return np.full((len(sequence), 1), np.nan)
     for position, row in enumerate(sequence):
         if not isinstance(row, np.ndarray) or row.shape != sequence[0].shape:
             raise DataError(f"sequence {number}, position {position}: not a vector like the first token's")
@@ -74,6 +78,7 @@ class Encoder:
     series: Series | None = None
     takes_missing: bool = False  # in dicts
     derivations: tuple[Derivation, ...] = ()
+    observer: Observer | None = None
 
     @staticmethod
     def suited_to(sequence: Any, number: int, template: Template | None) -> "Encoder":
@@ -85,7 +90,7 @@ class Encoder:
             return Encoder(form)
         if form == "arrays":
             return Encoder(form, _matrix(sequence, number).shape[-1], column_names(sequence))
-        token = _rows(sequence)[0]
+        token = next((each for each in _rows(sequence) if each is not None), None)
         n_columns = max(len(token), 1) if isinstance(token, tuple | list) else 1
         if template and template.columns and template.columns[-1] >= n_columns:
             column = template.columns[-1]
@@ -121,7 +126,50 @@ class Encoder:
         options = options or (NumericFeatures() if is_badly_scaled(*data) else None)
         return replace(self, series=Series.fitted(options, *data) if options else None)
 
+    def with_observer(self, emissions: str, whole: Chunk) -> "Encoder":
+        """Each column is a variable, unless there is a template or the arrays are sparse."""
+        if self.form == "arrays" and not any(hasattr(each, "tocsr") for each in whole.sequences):
+            names, columns = self.column_names or list(map(str, range(self.n_columns))), self._columns(whole)
+            return replace(self, observer=observer_of_columns(columns, names, column_kinds(columns), emissions, whole))
+        if self.template_is_builtin:
+            names, kinds = ["word", *(f"column{k}" for k in range(1, self.n_columns))], "w" + "O" * (self.n_columns - 1)
+            return replace(
+                self,
+                template=Template("B", source="the columns"),
+                observer=observer_of_columns(self._columns(whole), names, kinds, emissions, whole),
+            )
+        encoder, rules = replace(self, takes_missing=self.form == "items"), self.template.rules if self.template else ()
+        return replace(
+            encoder,
+            observer=observer_of_attributes(encoder._encode_input(whole), [rule.texts[0] for rule in rules], emissions),
+        )
+
+    def _columns(self, chunk: Chunk) -> list[Any]:
+        if self.form == "arrays":
+            return typed_columns(self._as_matrices(chunk), self.n_columns, self.column_names)
+        self._check_form(chunk)
+        absent = None if self.n_columns == 1 else (None,) * self.n_columns
+        tokens = [token for sequence in chunk.sequences for token in _rows(sequence)]
+        rows = [[("" if self.n_columns == 1 else absent) if token is None else token for token in tokens]]
+        checked = checked_tokens(chunk._replace(sequences=rows), range(self.n_columns, self.n_columns + 1))
+        if self.n_columns == 1:
+            return [
+                [
+                    None if token is None else row if isinstance(row, str) else row[0]
+                    for token, row in zip(tokens, checked, strict=True)
+                ]
+            ]
+        return [[row[k] for row in checked] for k in range(self.n_columns)]
+
+    def observe(self, chunk: Chunk) -> Observations:
+        assert self.observer
+        if self.observer.reads_columns:
+            return self.observer.of_columns(self._columns(chunk), chunk)
+        return self.observer.of_attributes(self._encode_input(chunk))
+
     def encode(self, chunk: Chunk) -> Shard:
+        if self.observer:
+            return self.observer.shard(self.observe(chunk))
         shard = self._encode_input(chunk)
         for derivation in self.derivations:
             shard = joined([shard, derivation.derive(chunk, shard)])
@@ -151,6 +199,8 @@ class Encoder:
             if type(sequence) is list and (not sequence or type(sequence[0]) is checked):
                 continue
             checked = type(sequence[0]) if type(sequence) is list else None
+            if self.observer and type(sequence) is list and all(token is None for token in sequence):
+                continue
             if length_of(sequence) and (form := _form_of(sequence, has_template)) != self.form:
                 raise DataTypeError(
                     f"sequence {number} holds {_DESCRIPTIONS[form]}, but the model is trained on "
@@ -176,6 +226,7 @@ class Encoder:
             "tokenizer": self.tokenizer,
             "tuples_are_names": self.tuples_are_names,
             "series": self.series and self.series.to_json(),
+            "observer": self.observer and self.observer.to_json(),
             "takes_missing": self.takes_missing,
             "derivations": [{"kind": each.kind, **each.parts()[0]} for each in self.derivations],
         }
@@ -217,4 +268,5 @@ class Encoder:
             series or None,
             bool(data.get("takes_missing")),
             derivations,
+            Observer.from_json(data["observer"], n_columns) if data.get("observer") else None,
         )

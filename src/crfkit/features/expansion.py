@@ -71,9 +71,7 @@ class Expander:
         )
 
     def encode(self, chunk: Chunk, n_columns: int, or_more: bool = False) -> Shard:
-        tokens = self._intern(
-            chunk, _checked_tokens(chunk, range(n_columns, sys.maxsize if or_more else n_columns + 1))
-        )
+        tokens = self._intern(chunk, checked_tokens(chunk, range(n_columns, sys.maxsize if or_more else n_columns + 1)))
         n_tokens, n_rules = tokens.places.shape[1], len(self._template.rules)
         attributes, firsts = np.empty((2, n_tokens * n_rules), np.int32)
         name_offsets, rule_ends = np.empty(n_tokens * n_rules + 1, np.int64), np.empty(n_rules, np.int64)
@@ -128,7 +126,7 @@ class Expander:
         return seen[view]
 
 
-def _checked_tokens(chunk: Chunk, widths: range) -> list[Any]:
+def checked_tokens(chunk: Chunk, widths: range) -> list[Any]:
     """All strings, or all rows with an allowed number of columns."""
     tokens: list[Any] = list(chain.from_iterable(chunk.sequences))
     kinds: Iterable[type] = set(map(type, tokens))

@@ -9,7 +9,7 @@ import numpy as np
 
 from crfkit.errors import DataError, DataTypeError
 from crfkit.features.arrays import dense_entries, ordered_columns
-from crfkit.features.batch import Batch
+from crfkit.features.batch import MAX_VALUE, Batch
 from crfkit.features.items import MISSING, check_values, is_missing
 from crfkit.features.rules import MAX_OFFSET
 from crfkit.features.shard import Chunk, Shard, joined
@@ -71,7 +71,7 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, Real | np.bool_)
 
 
-def _cells(chunk: Chunk, n_columns: int, names: tuple[str, ...] | None) -> Array:
+def cells_of(chunk: Chunk, n_columns: int, names: tuple[str, ...] | None) -> Array:
     parts = [(each, number) for each, number in zip(chunk.sequences, chunk.numbers, strict=True) if np.shape(each)[0]]
     for each, number in parts:
         if hasattr(each, "tocsr"):
@@ -79,7 +79,7 @@ def _cells(chunk: Chunk, n_columns: int, names: tuple[str, ...] | None) -> Array
     return np.concatenate([ordered_columns(*part, n_columns, names) for part in parts] or [np.zeros((0, n_columns))])
 
 
-def _numbers(cells: Array, name: str, chunk: Chunk) -> Array:
+def column_numbers(cells: Array, name: str, chunk: Chunk) -> Array:
     """With NaN for what is missing."""
     if cells.dtype.kind not in "biuf":
         for token, value in enumerate(cells):
@@ -87,7 +87,8 @@ def _numbers(cells: Array, name: str, chunk: Chunk) -> Array:
                 raise DataTypeError(f"{chunk.place(token)}: column {name} holds {value!r:.40}, not a number")
         cells = np.array([np.nan if is_missing(value) else value for value in cells])
     values = cells.astype(np.float64)
-    check_values(np.where(np.isnan(values), 0, values), lambda token: f"{chunk.place(token)}: column {name}")
+    if not np.abs(values).max(initial=0) <= MAX_VALUE:
+        check_values(np.where(np.isnan(values), 0, values), lambda token: f"{chunk.place(token)}: column {name}")
     return values
 
 
@@ -96,7 +97,7 @@ def _fitted_column(name: str, cells: Array, options: NumericFeatures, chunk: Chu
         given = [value for value in cells if not is_missing(value)]
         if 2 * sum(isinstance(value, str) for value in given) > len(given):
             return Column(name, is_text=True)
-    values = _numbers(cells, name, chunk)
+    values = column_numbers(cells, name, chunk)
     values = values[~np.isnan(values)]
     if ((values == 0) | (values == 1)).all():
         return Column(name)
@@ -111,10 +112,10 @@ def is_badly_scaled(chunk: Chunk, n_columns: int, names: tuple[str, ...] | None)
     """Whether dense numbers lie so that one penalty and one step size cannot suit them all."""
     if any(hasattr(each, "tocsr") for each in chunk.sequences):
         return False
-    cells = _cells(chunk, n_columns, names)
+    cells = cells_of(chunk, n_columns, names)
     if cells.dtype.kind == "O" and all(map(_is_number, cells.flat)):
         cells = cells.astype(np.float64)
-    if cells.dtype.kind not in "iuf" or not np.abs(cells).max(initial=0).item() < 1e100:
+    if cells.dtype.kind not in "iuf" or not np.abs(cells).max(initial=0).item() <= MAX_VALUE:
         return False
     # A column that is mostly 0 is judged by the size of its other values.
     counts, spreads = np.count_nonzero(cells, axis=0), cells.std(axis=0, dtype=np.float64)
@@ -131,7 +132,7 @@ class Series:
 
     @staticmethod
     def fitted(options: NumericFeatures, chunk: Chunk, n_columns: int, names: tuple[str, ...] | None) -> "Series":
-        cells = _cells(chunk, n_columns, names)
+        cells = cells_of(chunk, n_columns, names)
         return Series(
             options,
             tuple(_fitted_column(names[k] if names else str(k), cells[:, k], options, chunk) for k in range(n_columns)),
@@ -149,7 +150,7 @@ class Series:
         return Series(NumericFeatures(**data["options"]), tuple(columns))
 
     def encode(self, chunk: Chunk, names: tuple[str, ...] | None) -> Shard:
-        cells, sequences = _cells(chunk, len(self.columns), names), owners(chunk.offsets)
+        cells, sequences = cells_of(chunk, len(self.columns), names), owners(chunk.offsets)
         tokens, indicators = np.arange(len(cells)), list[Shard]()
         dense, dense_names = [np.ones(len(cells))], ["bias"]
         for column, given in zip(self.columns, cells.T, strict=True):
@@ -158,7 +159,7 @@ class Series:
                 texts = [f"{value:g}" if _is_number(value) else str(value) for value in given]
                 kinds, ids = np.unique(np.array(texts, object), return_inverse=True)
             else:
-                values = _numbers(given, column.name, chunk)
+                values = column_numbers(given, column.name, chunk)
                 absent, ids = np.isnan(values), np.searchsorted(column.edges, values)
                 kinds = np.array([f"bin {k}" for k in range(len(column.edges) + 1 if column.edges else 0)])
                 values = np.where(absent, 0, (values - column.centre) / column.scale)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from crfkit.features.chunks import CHUNK_TOKENS, as_sequence, each_sequence, length_of
+from crfkit.features.chunks import as_sequence, each_sequence, length_of
 from crfkit.features.shard import Chunk, Shard
 from crfkit.runtime.jit import Array
 from crfkit.runtime.memory import offsets_of
@@ -82,12 +82,12 @@ class Wiring:
     def to_json(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self) if field.name != "function"}
 
-    def chunks(self, X: Any) -> Iterator[Chunk]:
+    def chunks(self, X: Any, size: int) -> Iterator[Chunk]:
         examples, n_tokens, first = [], 0, 0
         for number, given in enumerate(each_sequence(X, "X")):
             examples.append(self.read(given, number))
             n_tokens += sum(map(length_of, examples[-1].sequences))
-            if n_tokens >= CHUNK_TOKENS:
+            if n_tokens >= size:
                 yield (chunk := chunk_of(examples, first))
                 examples, n_tokens, first = [], 0, first + len(chunk.sequences)
         if examples:

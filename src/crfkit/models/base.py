@@ -11,9 +11,10 @@ import numpy as np
 
 from crfkit.errors import DataError, DataTypeError
 from crfkit.features.batch import Batch
-from crfkit.features.chunks import chunks_of, numbered_sequences
+from crfkit.features.chunks import CHUNK_TOKENS, chunks_of, each_sequence, numbered_sequences
 from crfkit.features.dataset import Label, check_labels, labels_for, paired
 from crfkit.features.encoder import Encoder
+from crfkit.features.observer import as_column
 from crfkit.features.shard import Chunk, Shard
 from crfkit.features.vocabulary import Vocabulary
 from crfkit.formats.model_file import write_model_file
@@ -325,8 +326,10 @@ class Model:
     def batch_of(self, shard: Shard) -> Batch:
         return shard.batch.renumbered(self.number_names(shard.names))
 
-    def chunks(self, X: Any) -> Iterable[Chunk]:
-        return chunks_of(numbered_sequences(X))
+    def chunks(self, X: Any, size: int = CHUNK_TOKENS) -> Iterable[Chunk]:
+        return chunks_of(
+            numbered_sequences(map(as_column, each_sequence(X, "X")) if self.encoder.observer else X), size
+        )
 
     def read_labels(self, chunk: Chunk, y: Any) -> Columns:
         """The given labels of a chunk, checked. `y` has those of all examples."""

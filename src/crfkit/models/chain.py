@@ -1,7 +1,7 @@
 """A fitted linear-chain CRF of the first order."""
 
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -71,6 +71,9 @@ class ChainModel(SequentialModel):
             return [[self.labels[label] for label in ids]]
         return super().predict(X, constraints)
 
+    def converted(self, kind: type["ChainModel"]) -> Any:
+        return kind(**{each.name: getattr(self, each.name) for each in fields(self)})
+
     def _ranked(self, structure: Any, chunk: Chunk, n: int, constraints: Constraints | None) -> Ranked:
         return (
             super()._ranked(structure, chunk, n, constraints)
@@ -87,7 +90,9 @@ class ChainModel(SequentialModel):
 
     @cached_property
     def has_short_calls(self) -> bool:
-        is_plain = not (self.layout.edges.size or self.encoder.derivations or self.encoder.takes_missing)
+        is_plain = not (
+            self.layout.edges.size or self.encoder.derivations or self.encoder.takes_missing or self.encoder.observer
+        )
         return self.encoder.form == "items" and is_plain and self.voters is None
 
     def short_calls(self) -> "ShortCalls | None":

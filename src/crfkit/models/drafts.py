@@ -98,7 +98,13 @@ class Draft(NamedTuple):
         design, given = self.design.with_layout(self.design.layout.with_tables(tables)), self.design.problem
         return self.with_design(
             replace(
-                design, problem=replace(design.problem, candidates=given.candidates, label_weights=given.label_weights)
+                design,
+                problem=replace(
+                    design.problem,
+                    candidates=given.candidates,
+                    label_weights=given.label_weights,
+                    is_local=given.is_local,
+                ),
             )
         )
 

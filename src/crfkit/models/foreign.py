@@ -65,7 +65,10 @@ def to_crfsuite(model: ChainModel) -> bytes:
     layout, n = model.layout, len(model.labels)
     obstacles = {
         "a template (train on dicts or attribute lists)": model.encoder.template is not None,
-        "derived or standardised features": bool(model.encoder.derivations or model.encoder.series),
+        "derived or standardised features": bool(
+            model.encoder.derivations or model.encoder.series or model.encoder.observer
+        ),
+        "local normalisation": layout.is_local,
         "weights that vote": model.voters is not None,
         "edge features": layout.edges.size > 0,
         "start and end weights (train with boundary_weights=False)": layout.links.offsets[n] < layout.links.size,

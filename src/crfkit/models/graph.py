@@ -8,7 +8,7 @@ import numpy as np
 
 from crfkit.errors import DataError, DataTypeError
 from crfkit.features.chain_wirings import FactorialWiring, SkipWiring
-from crfkit.features.chunks import as_list, length_of
+from crfkit.features.chunks import CHUNK_TOKENS, as_list, length_of
 from crfkit.features.dataset import Label, labels_for
 from crfkit.features.given_wirings import GraphWiring, TreeWiring
 from crfkit.features.graph_batch import GraphBatch, graph_batch
@@ -109,8 +109,8 @@ class GraphModel(Model):
 
         return self._ask(answer, X)
 
-    def chunks(self, X: Any) -> Iterable[Chunk]:
-        return self.layout.wiring.chunks(X)
+    def chunks(self, X: Any, size: int = CHUNK_TOKENS) -> Iterable[Chunk]:
+        return self.layout.wiring.chunks(X, size)
 
     def graph_batch(self, chunk: Chunk) -> GraphBatch:
         wiring, tokens = self.layout.wiring, self.batch_of(self.encoder.encode(chunk))

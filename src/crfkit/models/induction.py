@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from crfkit.features.batch import Batch
 from crfkit.features.conjunctions import MAX_ATOMS, Conjunctions, Pairs
@@ -58,7 +57,7 @@ class Induction:
 
 def _derivatives(batch: Batch, n_attributes: int, residuals: Residuals, tokens: Array) -> Array:
     """Each attribute's slopes and curvatures over some tokens, which are those of the batch."""
-    matrix = csr_array((batch.values_or_ones(), batch.attributes, batch.token_offsets), (batch.n_tokens, n_attributes))
+    matrix = batch.matrix(n_attributes)
     squares = matrix if batch.values is None else matrix.power(2)
     return np.array([matrix.T @ residuals.slopes[tokens], squares.T @ residuals.curvatures[tokens]])
 

@@ -113,7 +113,9 @@ def pool_experts(job: Job, X: Any, y: Any, sample_weight: Any, given: Sequence[A
     originals, began = list(map(model_of, given)), time.perf_counter()
     if not originals or any(set(each.labels) != set(originals[0].labels) for each in originals):
         raise ValueError("a pool needs one or more experts, all with the same labels")
-    (experts, encoder), vocabulary = _one_input(originals), Vocabulary()
+    if any(each.layout.is_local for each in originals):
+        raise ValueError("a MEMM cannot be pooled, because it is normalised locally")
+    (experts, encoder), vocabulary = _one_input([each.converted(ChainModel) for each in originals]), Vocabulary()
     for each in experts:
         vocabulary.add(each.attribute_names)
     first = next((each for each in experts if each.span_scheme), experts[0])

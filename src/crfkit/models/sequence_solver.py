@@ -70,12 +70,16 @@ class SequenceSolver(Solver):
 
     def trellis(self, weights: Array, changes: Changes) -> Trellis:
         """It has yet to be given its machine."""
-        unrolled, layout = self.model.unrolled, self.model.layout
-        unrolled = unrolled if weights is self.model.padded_weights else self.model.unroll(weights)
+        unrolled, layout, structure = self.model.unrolled, self.model.layout, self._structure
+        if weights is not self.model.padded_weights:
+            unrolled, structure = (
+                self.model.unroll(weights),
+                structure._replace(is_local=False) if layout.is_local else structure,
+            )
         edges = getattr(self._structure, "chain", self._structure).edges
         lattice = new_lattice(layout.n_labels, layout.stride if len(edges.tables) else 8, LANES, np.float64, 0)
         lattice.matrices.fill(0)
-        scores, values = unrolled.scores(self._structure, weights), np.empty(unrolled.arcs.links.shape[1])
+        scores, values = unrolled.scores(structure, weights), np.empty(unrolled.arcs.links.shape[1])
         parts = self.offsets, scores, *changes, lattice, edges, weights, np.empty((0, 0)), values
         return Trellis(self.rulebook.plain, unrolled.arcs, *parts)
 

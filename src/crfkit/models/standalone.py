@@ -67,7 +67,7 @@ def export_standalone(model: Any, folder: FilePath) -> None:
         raise ValueError("a model with feature functions of yours cannot be exported")
     header, arrays = to_parts(model_of(model))
     np.savez_compressed(packed := io.BytesIO(), allow_pickle=False, **arrays)
-    sources = _modules_behind("crfkit.models.storage", {})
+    sources = _modules_behind(type(model_of(model)).__module__, _modules_behind("crfkit.models.storage", {}))
     sources = {path.with_name("__init__.py"): "" for path in sources} | sources | {Path("__init__.py"): _INIT}
     files = {path: source.encode() for path, source in sources.items()}
     files |= {Path("model.json"): json.dumps(header).encode(), Path("model.npz"): packed.getvalue()}

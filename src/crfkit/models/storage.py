@@ -26,6 +26,10 @@ MAX_WEIGHT = 1e150
 _CLASSES = {
     "second-order": ("second_order", "SecondOrderModel"),
     "semi-markov": ("semi_markov", "SemiMarkovModel"),
+    "maxent": ("local", "MaxEntModel"),
+    "memm": ("local", "MemmModel"),
+    "hmm": ("generative", "HiddenMarkovModel"),
+    "naive-bayes": ("generative", "NaiveBayesModel"),
     **dict.fromkeys(("tree", "skip-chain", "factorial", "graph"), ("graph", "GraphModel")),
 }
 

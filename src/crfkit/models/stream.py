@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from crfkit.errors import DataError
-from crfkit.features.chunks import as_sequence, chunks_of
 from crfkit.formats.numeric_rows import Table
 from crfkit.inference.trellis import decide_with_lag
 from crfkit.models.constraints import Constraints
@@ -27,7 +26,7 @@ class Stream:
             raise ValueError("a stream takes forbidden transitions and rules, but not allowed labels")
         if (reach := model.encoder.reach) is None or model.function:
             raise ValueError("this model's features may look at the whole sequence, so it cannot label a stream")
-        self._model, self._lag, self._ahead = model, int(lag), reach[1]
+        self._model, self._lag, self._ahead = model, int(lag), reach[1] + model.layout.is_local
         # With one more token than the features need, the window's start is not taken for the sequence's.
         self._behind = reach[0] + getattr(model.layout, "max_length", 1)
         self.delay = self._lag + self._ahead
@@ -44,7 +43,7 @@ class Stream:
 
     def extend(self, tokens: Iterable[Any]) -> list[Any]:
         """The same for several tokens, or rows of an array or data frame, which is quicker."""
-        tokens = as_sequence(tokens, 0)
+        tokens = next(iter(self._model.chunks([tokens]))).sequences[0]
         if hasattr(tokens, "columns"):
             self._columns, tokens = list(tokens.columns), list(map(tuple, np.asarray(tokens).tolist()))
         elif type(tokens) is not list:
@@ -65,7 +64,7 @@ class Stream:
             return []
         # A copy of the last token keeps the weights for the sequence's end away from the real ones.
         tokens = window if is_over else [*window, window[-1]]
-        chunk = next(chunks_of([(0, tokens if self._columns is None else Table(tokens, self._columns))]))
+        chunk = next(iter(self._model.chunks([tokens if self._columns is None else Table(tokens, self._columns)])))
         chunk = chunk._replace(first_position=self._n_dropped)
         structure, states = self._model.bind(chunk), np.full(len(tokens), self._state, np.int32)
         if first >= last:

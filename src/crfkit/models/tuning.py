@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import mean, stdev
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -74,9 +74,10 @@ def _scorer(draft: Draft, is_held: Array) -> Callable[[Array], float]:
     def spelt(states: Array) -> list[list[Any]]:
         return [[column[example] for example in held] for column in model.spell(chunk, states)]
 
-    reference = spelt(problem.labels)
+    reference, structure = spelt(problem.labels), cast(Any, problem.structure)
+    structure = structure._replace(is_local=True) if problem.is_local else structure
     return lambda weights: mean(
-        each.headline for each in evaluate_columns([(reference, spelt(best_labels(problem.structure, weights)))])
+        each.headline for each in evaluate_columns([(reference, spelt(best_labels(structure, weights)))])
     )
 
 

@@ -4,6 +4,7 @@ Its padded weights are: a stride x stride matrix of transitions; rows of start a
 tokens' weights; the cells of the edge tables. The first three together are called links.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,10 +20,19 @@ from crfkit.inference.lattice import (
     transition_into,
 )
 from crfkit.inference.marginal_slopes import add_marginal_slopes
-from crfkit.inference.rows import add_scaled, adjust_rows, centre_rows, copy, copy_probabilities, multiply, softmax
+from crfkit.inference.rows import (
+    add_scaled,
+    adjust_rows,
+    centre_rows,
+    copy,
+    copy_probabilities,
+    log_times,
+    multiply,
+    softmax,
+)
 from crfkit.inference.viterbi import path_score, viterbi
 from crfkit.runtime.jit import Array, implements, inlined, kernel
-from crfkit.runtime.simd import load, store, width
+from crfkit.runtime.simd import load, store, where_positive, width
 from crfkit.structures import protocol
 from crfkit.structures.protocol import Changes, Listing, append
 from crfkit.structures.token_scores import (
@@ -38,8 +48,12 @@ from crfkit.structures.transitions import add_transition, list_transition, trans
 
 
 class Chain(NamedTuple):
-    """`barriers` is added to the links: -inf for what is forbidden or padding, else 0."""
+    """`barriers` is added to the links: -inf for what is forbidden or padding, else 0.
 
+    If it `is_local`, `score` normalises each label given the one before, and the steps for gradients do not apply.
+    """
+
+    is_local: bool
     n_labels: int
     example_offsets: Array
     tokens: TokenFeatures
@@ -84,7 +98,25 @@ def _score(chain: Chain, lattice: Lattice, weights: Array, example: int) -> floa
             for k in range(0, stride, width(lanes)):
                 ends = load(weights, link + k, lanes) + load(chain.barriers, link + k, lanes)
                 store(scores, row + k, load(scores, row + k, lanes) + ends)
-    return centre_rows(scores, 0, length, stride, lanes)
+    removed = _normalise_locally(chain, lattice, weights, first, length) if chain.is_local and length else 0.0
+    return removed + centre_rows(scores, 0, length, stride, lanes)
+
+
+@kernel
+def _normalise_locally(chain: Chain, lattice: Lattice, weights: Array, first: int, length: int) -> float:
+    """Each label pays the log of the sum over what may follow it. Returns what the start pays."""
+    stride, lanes, scores, n = lattice.stride, lattice.lanes, lattice.scores, lattice.n_labels
+    copy(scores, 0, stride, lattice.forward, 0, lanes)
+    removed = -softmax(lattice.forward, 0, stride, lanes)
+    for t in range(1, length):
+        matrix = transition_into(lattice, chain.edges, weights, first + t, SCORES + TRANSPOSED)[0]
+        for k in range(0, stride, width(lanes)):
+            sums, at = (
+                log_times(scores, t * stride, lattice.matrices, matrix + k, n + n % 2, stride, lanes),
+                (t - 1) * stride + k,
+            )
+            store(scores, at, where_positive(sums + math.inf, load(scores, at, lanes) - sums, -math.inf))
+    return removed
 
 
 @implements(protocol.adjust, Chain)
@@ -152,28 +184,45 @@ def _add_token_slopes(chain: Chain, lattice: Lattice, example: int, scale: float
     add_token_counts(chain.tokens, first, length, surplus, target)
 
 
-@implements(protocol.add_pseudo_gradient, Chain)
-def _add_pseudo_gradient(
-    chain: Chain, lattice: Lattice, weights: Array, example: int, labels: Array, scale: float, target: Array
+@inlined
+def _add_conditionals(
+    chain: Chain, lattice: Lattice, weights: Array, example: int, labels: Array, scale: float, target: Array, both: bool
 ) -> float:
+    """Of each label given the one before, or given `both` its neighbours."""
     first, length = extent(chain, example)
     stride, lanes, edges, rows, loss = lattice.stride, lattice.lanes, chain.edges, lattice.marginals, 0.0
     copy(lattice.scores, 0, length * stride, rows, 0, lanes)
     for t in range(1, length):
         for kind, label, row in ((SCORES, labels[first + t - 1], t), (SCORES + TRANSPOSED, labels[first + t], t - 1)):
-            matrix = transition_into(lattice, edges, weights, first + t, kind)[0]
-            add_scaled(lattice.matrices, matrix + label * stride, stride, 1.0, rows, row * stride, lanes)
+            if both or row == t:
+                matrix = transition_into(lattice, edges, weights, first + t, kind)[0]
+                add_scaled(lattice.matrices, matrix + label * stride, stride, 1.0, rows, row * stride, lanes)
     for t in range(length):
         loss -= float(rows[t * stride + labels[first + t]]) - softmax(rows, t * stride, stride, lanes)
-    # A transition is in the conditionals of both its ends, and `add_surplus` takes its count off once.
     for t in range(1, length):
         previous, current = labels[first + t - 1], labels[first + t]
         for label in range(chain.n_labels):
             add_transition(edges, stride, first + t, previous, label, scale * rows[t * stride + label], target)
-            add_transition(edges, stride, first + t, label, current, scale * rows[(t - 1) * stride + label], target)
-        add_transition(edges, stride, first + t, previous, current, -scale, target)
+        # The transition is then in two conditionals, and `add_surplus` takes its count off once.
+        for label in range(chain.n_labels if both else 0):
+            surplus = rows[(t - 1) * stride + label] - (label == previous)
+            add_transition(edges, stride, first + t, label, current, scale * surplus, target)
     add_surplus(chain, lattice, example, labels, scale, target)
     return loss
+
+
+@implements(protocol.add_pseudo_gradient, Chain)
+def _add_pseudo_gradient(
+    chain: Chain, lattice: Lattice, weights: Array, example: int, labels: Array, scale: float, target: Array
+) -> float:
+    return _add_conditionals(chain, lattice, weights, example, labels, scale, target, True)
+
+
+@implements(protocol.add_local_gradient, Chain)
+def _add_local_gradient(
+    chain: Chain, lattice: Lattice, weights: Array, example: int, labels: Array, scale: float, target: Array
+) -> float:
+    return _add_conditionals(chain, lattice, weights, example, labels, scale, target, False)
 
 
 @implements(protocol.add_marginal_gradient, Chain)

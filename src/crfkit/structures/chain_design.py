@@ -36,12 +36,18 @@ def chain_layout(
 ) -> tuple[ChainLayout, list[Survey]]:
     """With twins merged. `previous` is -1 where no transition leads into a token."""
     batch, n = dataset.batch, allowed.shape[1]
-    nodes, edges = (Survey.of(batch, role, options) for role in attribute_roles(dataset, options.edge_features))
+    on_nodes, on_edges = attribute_roles(dataset, options.edge_features)
+    nodes, edges = (Survey.of(batch, role, options) for role in (on_nodes, on_edges & options.has_edges))
     layout = ChainLayout(
         n,
         nodes.support(batch, with_candidates(batch, labels), np.ones(n, bool), options, threads),
         edges.support(batch, np.where(previous < 0, -1, previous * n + labels), allowed[:n], options, threads),
-        chosen_links(allowed, count_pairs(previous, labels, (n, n)), has_plain_transitions(dataset), options),
+        chosen_links(
+            allowed,
+            count_pairs(previous, labels, (n, n)),
+            options.has_edges and has_plain_transitions(dataset),
+            options,
+        ),
         allowed,
     )
     return layout, [nodes, edges, Survey.of_counts(np.append(np.bincount(labels, minlength=n), [batch.n_examples] * 2))]

@@ -1,6 +1,6 @@
 """Which weights a chain has, and their binding to a batch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -30,6 +30,7 @@ class ChainLayout(Layout):
     edges: Support
     links: Support
     allowed: Array
+    is_local: bool = field(default=False, kw_only=True)
 
     def shapes(self, n_attributes: int) -> list[tuple[int, int]]:
         n = self.n_labels
@@ -97,7 +98,7 @@ class ChainLayout(Layout):
         edges = edges or EdgeScores(
             np.zeros_like(tokens.row_offsets), np.zeros(0, np.int32), np.zeros(0), *self._edge_tables
         )
-        return Chain(self.n_labels, example_offsets, tokens, edges, barriers, barriers[-self.stride :])
+        return Chain(self.is_local, self.n_labels, example_offsets, tokens, edges, barriers, barriers[-self.stride :])
 
     def _bind_edges(self, batch: Batch) -> EdgeScores:
         # An unknown attribute, -1, gets a negative length.

@@ -35,6 +35,7 @@ class WeightOptions:
     edge_features: bool | Sequence[str | int] = False
     sort_labels: bool = True
     merge_twins: bool = True
+    has_edges: bool = True
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,7 @@ class Problem:
     size: int
     dtype: Any
     has_negative_features: bool = False
+    is_local: bool = False  # whether each label is to be normalised given the one before
     candidates: Changes | None = None  # rows of `state_sets`; `labels` is then one labelling that they allow
     label_weights: Array | None = None  # per variable
     prior: Array | None = None  # the weights that the penalties pull towards, in place of 0

@@ -134,6 +134,14 @@ def add_pseudo_gradient(
 
 
 @step
+def add_local_gradient(
+    structure: Any, work: Any, weights: Array, example: int, labels: Array, scale: float, target: Array
+) -> float:
+    """Optional. The same for -sum log p(label | the one before), each normalised on its own."""
+    raise NotImplementedError
+
+
+@step
 def add_marginal_gradient(
     structure: Any, work: Any, weights: Array, example: int, sets: Changes, costs: Array, scale: float, target: Array
 ) -> float:

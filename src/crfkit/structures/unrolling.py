@@ -13,7 +13,7 @@ from crfkit.runtime.jit import Array, implements, kernel, step
 from crfkit.runtime.memory import require_memory
 from crfkit.structures.chain import Chain, extent
 from crfkit.structures.chain_layout import ChainLayout
-from crfkit.structures.protocol import score
+from crfkit.structures.protocol import load_weights, score
 from crfkit.structures.second_order import SecondOrder, SecondOrderLayout
 from crfkit.structures.semi_markov import SemiMarkov, SemiMarkovWork
 from crfkit.structures.semi_markov_design import SemiMarkovLayout
@@ -42,6 +42,7 @@ def _copy_scores(structure: Any, work: Any, weights: Array, example: int, pieces
 
 @kernel
 def _score_all(structure: Any, work: Any, weights: Array, pieces: Array, scores: Array) -> None:
+    load_weights(structure, work, weights, False)
     for example in range(len(structure.example_offsets) - 1):
         score(structure, work, weights, example)
         _copy_scores(structure, work, weights, example, pieces, scores)

@@ -5,7 +5,16 @@ from typing import Any, NamedTuple
 
 from crfkit.runtime.jit import Array, implements, step
 from crfkit.structures.problem import Problem
-from crfkit.structures.protocol import Changes, accumulate, adjust, infer, score, score_changed, score_labelling
+from crfkit.structures.protocol import (
+    Changes,
+    accumulate,
+    add_local_gradient,
+    adjust,
+    infer,
+    score,
+    score_changed,
+    score_labelling,
+)
 
 
 class Joint(NamedTuple):
@@ -95,7 +104,23 @@ def _add_partial_loss(
     return loss if is_exact else max(loss, 0.0)
 
 
+class Local(NamedTuple):
+    """The likelihood of a locally normalised model."""
+
+    is_exact: bool = True
+
+
+@implements(add_loss, Local)
+def _add_local_loss(
+    _: Local, structure: Any, work: Any, weights: Array, example: int, labels: Array, scale: float, target: Array
+) -> float:
+    score(structure, work, weights, example)
+    return add_local_gradient(structure, work, weights, example, labels, scale, target)
+
+
 def likelihood_criterion(problem: Problem) -> Any:
+    if problem.is_local:
+        return Local()
     if problem.candidates is None and problem.label_weights is None and not len(problem.offsets.rows):
         return Joint(problem.structure.is_exact)
     sets = problem.known_sets()

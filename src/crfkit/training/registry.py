@@ -29,6 +29,8 @@ def check_suited(trainer: Trainer, problem: Problem, settings: Settings) -> None
     """A trainer that has needs says so in a method `obstacle`."""
 
     def obstacle(each: Any) -> str | None:
+        if problem.is_local and type(each) in set(TRAINERS.values()) - {training.LBFGS, training.SGD}:
+            return "is not defined for a locally normalised model"
         return each.obstacle(problem, settings) if hasattr(each, "obstacle") else None
 
     if reason := obstacle(trainer):

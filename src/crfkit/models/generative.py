@@ -1,0 +1,164 @@
+"""Fitted hidden Markov and naive Bayes models: chains whose weights are log probabilities."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from crfkit.features.batch import Batch
+from crfkit.features.chunks import CHUNK_TOKENS
+from crfkit.features.encoder import Encoder
+from crfkit.features.observer import Observer
+from crfkit.features.shard import Chunk
+from crfkit.labels.schemes import allowed_links
+from crfkit.models import answers, queries
+from crfkit.models.chain import ChainModel
+from crfkit.models.constraints import Constraints
+from crfkit.runtime.executor import Threads
+from crfkit.runtime.jit import Array
+from crfkit.runtime.memory import require_memory
+from crfkit.structures.chain import Chain
+from crfkit.structures.chain_layout import ChainLayout
+from crfkit.structures.protocol import Changes
+from crfkit.structures.support import NO_WEIGHTS, Support
+
+# A weight is finite. This one is so low that its exponential is 0.
+LOG_OF_ZERO = -1e4
+
+
+def _log(probabilities: Array) -> Array:
+    return np.log(probabilities, out=np.full(probabilities.shape, LOG_OF_ZERO), where=probabilities > 0)
+
+
+class Parameters(NamedTuple):
+    """Each has a column for each state. `links` has a row for each previous state and then the start's, and the others
+    a row for each category or Gaussian. The Gaussians are standardised."""
+
+    links: Array
+    emissions: Array
+    means: Array
+    variances: Array
+
+    def node_weights(self, observer: Observer) -> Array:
+        """By attribute and state."""
+        scales, precisions = np.array([each.scale for each in observer.gaussians])[:, None], 1 / self.variances
+        constants = -0.5 * (self.means**2 * precisions + np.log(2 * np.pi * self.variances)) - np.log(scales)
+        return np.vstack([_log(self.emissions), self.means * precisions, -0.5 * precisions, constants])
+
+
+class Scorer:
+    """Fills the chain's scores straight from observations, which is quicker than by way of attributes."""
+
+    def __init__(self, parameters: Parameters, observer: Observer, allowed: Array) -> None:
+        self._nodes, self._n_categories = parameters.node_weights(observer), len(parameters.emissions)
+        self._layout = links_layout(allowed)
+        self.weights = self._layout.padded(_log(parameters.links).ravel(), np.float64)
+
+    def chain(self, offsets: Array) -> Chain:
+        return self._layout.bind(Batch(offsets, np.zeros(offsets[-1] + 1, np.int64), np.zeros(0, np.int32)), np.float64)
+
+    def changes(self, categories: Batch, moments: Array) -> Changes:
+        if (
+            not moments.shape[1]
+            and len(categories.attributes) == categories.n_tokens
+            and np.diff(categories.token_offsets).all()
+        ):
+            return Changes(self._nodes, categories.attributes)
+        scores = moments @ self._nodes[self._n_categories :]
+        return Changes.of(
+            scores + categories.matrix(self._n_categories) @ self._nodes[: self._n_categories]
+            if len(categories.attributes)
+            else scores
+        )
+
+
+def links_layout(allowed: Array) -> ChainLayout:
+    n = allowed.shape[1]
+    return ChainLayout(n, NO_WEIGHTS, NO_WEIGHTS, Support.of_mask(np.arange(n + 2)[:, None] <= np.full(n, n)), allowed)
+
+
+def large_chunk(n_states: int) -> int:
+    return max(CHUNK_TOKENS, (1 << 17) // n_states)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HiddenMarkovModel(ChainModel):
+    """Its `log_partition` is log p(x)."""
+
+    @property
+    def kind(self) -> str:
+        return "hmm"
+
+    @classmethod
+    def of(cls, parameters: Parameters, labels: Sequence[Any], scheme: str | None, encoder: Encoder) -> Any:
+        assert encoder.observer
+        names, n = encoder.observer.names, len(labels)
+        require_memory(60.0 * names.size * n, f"the probabilities of {names.size:,} values in {n:,} states")
+        nodes, edges = (Support.of_product(np.full(names.size, each), np.arange(n)) for each in (True, False))
+        layout = links_layout(allowed_links(scheme, labels)).with_tables([nodes, edges])
+        weights = np.append(parameters.node_weights(encoder.observer), _log(parameters.links))
+        return cls(tuple(labels), encoder, names, layout, weights, scheme)
+
+    @property
+    def observer(self) -> Observer:
+        if not self.encoder.observer:
+            raise ValueError("this model is damaged: it has no variables")
+        return self.encoder.observer
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        """Read back from the weights."""
+        layout, n, (nodes, _, links) = self.layout, len(self.labels), self.layout.split(self.weights)
+        table, link_table = np.zeros((self.attribute_names.size + 1, n)), np.zeros((n + 2, n))
+        (
+            table[layout.nodes.attributes, layout.nodes.states],
+            link_table[layout.links.attributes, layout.links.states],
+        ) = nodes, links
+        logs, rest = np.split(table[self.number_names(self.observer.names)], [self.observer.offsets[-1]])
+        linear, squared, _ = np.split(rest, 3)
+        return Parameters(np.exp(link_table[:-1]), np.exp(logs), -0.5 * linear / squared, -0.5 / squared)
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer(self.parameters, self.observer, self.layout.allowed)
+
+    def _ask_directly(self, query: Any, present: Any, X: Any) -> list[Any]:
+        def answer(chunk: Chunk) -> list[Any]:
+            observations, scorer = self.encoder.observe(chunk), self._scorer
+            changes = scorer.changes(observations.categories, observations.moments())
+            return present(chunk, query(scorer.chain(chunk.offsets), scorer.weights, changes))
+
+        with Threads(self.n_jobs) as threads:
+            return [
+                each for part in threads.stream(answer, self.chunks(X, large_chunk(len(self.labels)))) for each in part
+            ]
+
+    def predict(self, X: Any, constraints: Constraints | None = None) -> list[Any]:
+        """The most probable states of each sequence."""
+        if constraints is not None:
+            return super().predict(X, constraints)
+        return self._ask_directly(queries.best_labels, lambda chunk, ids: answers.labellings(self, chunk, ids), X)
+
+    def log_partition(self, X: Any) -> list[float]:
+        """log p(x) for each sequence."""
+        return self._ask_directly(queries.log_partitions, lambda _, found: found.tolist(), X)
+
+    def predict_proba(self, X: Any) -> list[Array]:
+        """For each sequence, an array of (tokens, states) probabilities."""
+
+        def present(chunk: Chunk, found: tuple[Array, Array]) -> list[Array]:
+            return [found[0][start:end] for start, end in pairwise(chunk.offsets.tolist())]
+
+        return self._ask_directly(queries.marginals_and_log_partitions, present, X)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NaiveBayesModel(HiddenMarkovModel):
+    """Every row of its transitions is the prior."""
+
+    @property
+    def kind(self) -> str:
+        return "naive-bayes"
