@@ -4,7 +4,18 @@ import os
 from argparse import ArgumentParser
 from pathlib import Path
 
-from benchmarks import command_line, defaults, inference, networks, tagging, topologies, training
+from benchmarks import (
+    command_line,
+    defaults,
+    hmm,
+    inference,
+    networks,
+    queries,
+    tagging,
+    topologies,
+    trainers,
+    training,
+)
 
 SUITES = {
     "l2": training.l2,
@@ -19,6 +30,14 @@ SUITES = {
     "gradients": topologies.gradients,
     "accuracy": topologies.accuracy,
     "factorial": topologies.factorial,
+    "passes": trainers.passes,
+    "trainer-defaults": trainers.defaults_of_trainers,
+    "induction": trainers.induction,
+    "tuning": trainers.tuning,
+    "series": trainers.series,
+    "n-best": queries.n_best,
+    "rules": queries.rules,
+    "hmm": hmm.hmm,
     "uai": inference.uai,
     "loopy": inference.loopy,
     "segments": inference.segments,

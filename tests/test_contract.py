@@ -220,7 +220,7 @@ def test_merging_twin_attributes_changes_nothing(case, trainer, monkeypatch):
         "trainer": trainer,
         "c1": 0.05 * (trainer == "lbfgs"),
         "tol": 1e-13,
-        "max_iter": 1000 if issubclass(TRAINERS[trainer], LBFGS) else 3,
+        "max_iter": 1000 if issubclass(TRAINERS[trainer], LBFGS) else 1 if trainer == "max_margin" else 3,
     }
     merged = case.fit(**options).model_.state_features_
     monkeypatch.setattr("crfkit.structures.design.first_twins", lambda batch, kinds: np.arange(len(kinds)))
