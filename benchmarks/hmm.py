@@ -33,6 +33,16 @@ def _peer(tables: dict, implementation: str):
     return peer
 
 
+def _against_the_quicker(theirs, ours, tables: dict, data: tuple, rounds: int):
+    def run(implementation, data):
+        return theirs(_peer(tables, implementation), data)
+
+    quicker = min(
+        ("scaling", "log"), key=lambda name: race(partial(run, name, (data[0][:2000], None)), rounds=3).seconds
+    )
+    return race(partial(run, quicker, data), ours, rounds=rounds)
+
+
 def hmm(options: Namespace) -> None:
     logging.getLogger("hmmlearn").setLevel(logging.ERROR)
 
@@ -47,11 +57,7 @@ def hmm(options: Namespace) -> None:
             (lambda peer, data: peer.fit(*data).transmat_, lambda: ours().fit(X).transitions_, np.asarray),
         ]
         for theirs, run, as_array in contests:
-            sample = joined[0][:2000], None
-            quicker = min(
-                ("scaling", "log"), key=lambda name: race(lambda: theirs(_peer(tables, name), sample), rounds=1).seconds
-            )  # noqa: B023
-            seconds, ratios, results = race(lambda: theirs(_peer(tables, quicker), joined), run, rounds=options.rounds)  # noqa: B023
+            seconds, ratios, results = _against_the_quicker(theirs, run, tables, joined, options.rounds)
             cells.append(f"{duration(seconds[1] / n_tokens)}, **{ratios[1]:.1f}×**")
             gaps.append(np.abs(results[0] - as_array(results[1])).max())
         return kind, n, count, *cells, f"{max(gaps):.0e}"

@@ -80,7 +80,7 @@ class Questions:
             ]
         labels = labels or (model.predict_posterior if self.posterior else model.predict)(X, constraints)
         spans = model.spans_of(X, labels, constraints) if self.as_json else nothing
-        certainties = map(math.exp, model.log_probability(X, labels)) if self.uncertain_first else nothing
+        certainties = _certainties(model, X, labels, constraints) if self.uncertain_first else nothing
         marginals = model.predict_marginals(X, constraints) if "marginals" in self.shown else nothing
         whole: dict[str, Any] = {}
         if "entropy" in self.shown:
@@ -95,6 +95,13 @@ class Questions:
             ]
         wholes = ({name: column[k] for name, column in whole.items()} for k in range(len(X)))
         return list(map(Answer, labels, spans, others, certainties, marginals, wholes))
+
+
+def _certainties(model: Model, X: list[Any], labels: list[Any], constraints: Constraints | None) -> list[Any]:
+    """Among the labellings that keep to the constraints, unless that is past the size limit."""
+    free = list(map(math.exp, model.log_probability(X, labels)))
+    held = [ranked[0][1] for ranked in model.predict_nbest(X, 1, constraints)] if constraints else free
+    return free if None in held else held
 
 
 def _listed_pairs(edges: dict[Any, dict[Any, float]]) -> list[dict[str, Any]]:

@@ -19,7 +19,9 @@ def run_tuning(source: Source, recipe: Recipe, grid: Grid, output: str | None, a
     if output is not None:
         check_output(output, source.data, source.template)
     data = read_training_data(source, recipe.kind)
-    recipe.tell(f"{data.describe()}\nTrying {len(grid.path())} pairs of penalties on {grid.n_folds} folds.")
+    recipe.tell(
+        f"{data.describe()}\nTrying {len(grid.path(recipe.trainer))} pairs of penalties on {grid.n_folds} folds."
+    )
     with Threads(recipe.n_jobs) as threads:
         inputs, starts = (
             recipe.inputs(data, threads),

@@ -14,7 +14,7 @@ from crfkit.features.template import Template
 from crfkit.formats.text import FilePath
 from crfkit.models.drafts import Draft, Job
 from crfkit.models.fitting import Fit, Fitting, fit_draft
-from crfkit.models.tuning import C1_GRID, C2_GRID, Grid, Trial, search
+from crfkit.models.tuning import C2_GRID, Grid, Trial, search
 from crfkit.runtime.checks import check_number
 from crfkit.runtime.executor import Threads
 from crfkit.structures.design import WeightOptions
@@ -115,7 +115,7 @@ class BaseCRF(Predictor):
         y: Any,
         sample_weight: Any = None,
         *,
-        c1: Sequence[float] = C1_GRID,
+        c1: Sequence[float] | None = None,
         c2: Sequence[float] = C2_GRID,
         cv: int = 5,
     ) -> list[Trial]:

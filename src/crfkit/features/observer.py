@@ -43,16 +43,16 @@ class Gaussian(NamedTuple):
 
 
 class Observations(NamedTuple):
-    """Categories are numbered through all variables. `numbers` are standardised, and NaN where they are missing."""
+    """Categories are numbered through all variables. `numbers` has a standardised row for each Gaussian, with NaN
+    where it is missing."""
 
     categories: Batch
     numbers: Array
 
     def moments(self) -> Array:
         """For each token: the numbers, their squares, and whether each is there."""
-        is_there = ~np.isnan(self.numbers)
-        numbers = self.numbers if is_there.all() else np.where(is_there, self.numbers, 0)
-        return np.hstack([numbers, numbers * numbers, is_there])
+        numbers = np.nan_to_num(self.numbers)
+        return np.vstack([numbers, numbers * numbers, ~np.isnan(self.numbers)]).T
 
 
 def signatures(word: str) -> Iterator[str]:
@@ -133,7 +133,10 @@ class Observer:
         return next((numbers[each] for each in signatures(value) if each in numbers), -1)
 
     def _standardised(self, numbers: Array) -> Array:
-        return (numbers - [each.centre for each in self.gaussians]) / [each.scale for each in self.gaussians]
+        for row, gaussian in zip(numbers, self.gaussians, strict=True):
+            row -= gaussian.centre
+            row /= gaussian.scale
+        return numbers
 
     def of_columns(self, columns: Sequence[Any], chunk: Chunk) -> Observations:
         n_tokens = int(chunk.offsets[-1])
@@ -148,7 +151,7 @@ class Observer:
             row[:] = column_numbers(columns[gaussian.column], gaussian.name, chunk)
         batch = Batch(chunk.offsets, np.arange(n_tokens + 1) * codes.shape[1], codes.ravel())
         return Observations(
-            batch.keep_entries(codes.ravel() >= 0) if codes.min(initial=0) < 0 else batch, self._standardised(numbers.T)
+            batch.keep_entries(codes.ravel() >= 0) if codes.min(initial=0) < 0 else batch, self._standardised(numbers)
         )
 
     @cached_property
@@ -195,7 +198,7 @@ class Observer:
             Shard(each, Names.of([]))
             for each in (Batch(given.example_offsets, given.token_offsets, given.attributes), absences)
         ]
-        return Observations(joined(parts).batch, self._standardised(numbers))
+        return Observations(joined(parts).batch, self._standardised(numbers.T.copy()))
 
     def shard(self, observations: Observations) -> Shard:
         """The same as attributes, whose weights can be the log probabilities."""

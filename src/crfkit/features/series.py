@@ -19,6 +19,7 @@ from crfkit.runtime.memory import offsets_of, owners
 from crfkit.runtime.names import Names
 
 MAX_BINS = 1000
+_FEW_CATEGORIES = 10
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,12 @@ def _fitted_column(name: str, cells: Array, options: NumericFeatures, chunk: Chu
     if cells.dtype.kind not in "biuf":
         given = [value for value in cells if not is_missing(value)]
         if 2 * sum(isinstance(value, str) for value in given) > len(given):
+            if len(given) >= 2 * _FEW_CATEGORIES and 2 * len(set(given)) > len(given):
+                example = next(value for value in given if isinstance(value, str))
+                raise DataError(
+                    f"column {name} holds text, such as {example!r:.40}, that is different in most rows. If these are "
+                    "numbers, write them without units or thousands separators; otherwise leave it out, with --columns"
+                )
             return Column(name, is_text=True)
     values = column_numbers(cells, name, chunk)
     values = values[~np.isnan(values)]

@@ -42,6 +42,7 @@ class Example(NamedTuple):
     offsets: list[tuple[int, int]] | None = None
     block: Block | None = None
     links: Links | None = None
+    cells: list[list[str]] | None = None  # the rows of a series that is to be tagged, as they were written
 
 
 @dataclass

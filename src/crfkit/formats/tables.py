@@ -201,6 +201,8 @@ def _examples(lines: Iterator[str], header: Header, keys: list[int], reading: Re
     names, options = header.names, reading.options
     reading.selection = selection = _select(header, keys, reading)
     used = max([*selection.inputs, *selection.labels, *keys])
+    is_series = reading.format == "series"
+    is_echoed = is_series and options.labelled is None
     example, current, seen = None, ("",) * len(keys), set()
     for number, row in _rows(lines, header, reading):
         row = [field.strip(" ") for field in row]
@@ -219,7 +221,9 @@ def _examples(lines: Iterator[str], header: Header, keys: list[int], reading: Re
                 )
             if example:
                 yield example
-            example = Example([], None if selection.label is None else [], key[:-1] != current[:-1])
+            example = Example(
+                [], None if selection.label is None else [], key[:-1] != current[:-1], cells=[] if is_echoed else None
+            )
             seen.add(current := key)
         fields = tuple([row[index] for index in selection.inputs])
         example.tokens.append(
@@ -229,6 +233,8 @@ def _examples(lines: Iterator[str], header: Header, keys: list[int], reading: Re
             if len(fields) > 1
             else fields[0]
         )
+        if example.cells is not None:
+            example.cells.append(row[: len(names)] + [""] * (len(names) - len(row)))
         if example.labels is not None:
             labels = tuple([row[index] for index in selection.labels])
             if not all(labels) and options.labelled and not options.partial:
@@ -236,6 +242,6 @@ def _examples(lines: Iterator[str], header: Header, keys: list[int], reading: Re
             example.labels.append(labels if len(labels) > 1 else labels[0])
         if options.by_token:
             yield example
-            example = Example([], example.labels and [])
+            example = Example([], example.labels and [], cells=example.cells and [])
     if example:
         yield example

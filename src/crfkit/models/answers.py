@@ -14,16 +14,18 @@ R = TypeVar("R")
 
 
 def _cut(flat: list[R], offsets: Array) -> list[list[R]]:
-    return [flat[start:end] for start, end in pairwise(offsets.tolist())]
+    return [flat] if len(offsets) == 2 else [flat[start:end] for start, end in pairwise(offsets.tolist())]
+
+
+def _named(labels: Any, ids: Array) -> list[Any]:
+    are_numbers = type(labels[0]) is int and labels == tuple(range(len(labels)))
+    return (ids if are_numbers else np.array(labels, object).take(ids)).tolist()
 
 
 def spelt(model: Any, chunk: Chunk, ids: Array) -> list[list[Any]]:
     """By label column and sequence."""
     columns = model.label_columns
-    return [
-        _cut(np.array(labels, object).take(ids[k :: len(columns)]).tolist(), chunk.offsets)
-        for k, labels in enumerate(columns)
-    ]
+    return [_cut(_named(labels, ids[k :: len(columns)]), chunk.offsets) for k, labels in enumerate(columns)]
 
 
 def labellings(model: Any, chunk: Chunk, ids: Array) -> list[Any]:

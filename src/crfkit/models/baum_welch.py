@@ -2,25 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from itertools import starmap
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from crfkit.features.batch import Batch
 from crfkit.features.observer import Observer
 from crfkit.features.variables import EMISSIONS
-from crfkit.inference.forward_backward import add_transition_counts
-from crfkit.models.generative import Parameters, Scorer
-from crfkit.models.queries import workspace
+from crfkit.models.generative import Parameters
 from crfkit.runtime.checks import check_number, check_positive
 from crfkit.runtime.executor import Threads
-from crfkit.runtime.jit import Array, kernel
-from crfkit.runtime.memory import aligned_zeros, owners
-from crfkit.structures.chain import Chain, extent
-from crfkit.structures.chain_design import preceding
-from crfkit.structures.protocol import Changes, copy_marginals, infer, load_weights, score_changed
+from crfkit.runtime.jit import Array
+from crfkit.runtime.memory import aligned_zeros, balanced_ranges, offsets_of, owners
+from crfkit.structures.emitting import Emitting, add_expected_counts, add_guessed_counts, padded_rows, unpadded_rows
+from crfkit.structures.protocol import Changes
 
 
 @dataclass(frozen=True)
@@ -51,40 +45,19 @@ class Hidden(Generative):
 
 
 class Part(NamedTuple):
-    """A chunk of the data. `known` is -inf at the states that each token cannot have, if any are known."""
+    """A chunk of the data. `known` is -inf at the states that each token cannot have."""
 
-    categories: Batch
-    moments: Array
+    structure: Emitting
     weights: Array
-    known: Changes | None
+    known: Changes
 
 
 class Counts(NamedTuple):
-    """Shaped as `Parameters`. `moments` has the sums of `Observations.moments`."""
+    """Shaped as `Parameters`. `moments` has the sums of the Gaussians' values, of their squares, and of 1."""
 
     links: Array
     categories: Array
     moments: Array
-
-
-@kernel
-def _expect(
-    chain: Chain, work: Any, weights: Array, changes: Changes, example_weights: Array, marginals: Array, pairs: Array
-) -> float:
-    load_weights(chain, work, weights, True)
-    loss = 0.0
-    for example in range(len(example_weights)):
-        first, length = extent(chain, example)
-        loss -= example_weights[example] * (
-            score_changed(chain, work, weights, example, changes) + infer(chain, work, weights, example)
-        )
-        copy_marginals(chain, work, example, marginals)
-        add_transition_counts(work, chain.edges, weights, first, length, example_weights[example], pairs)
-    return loss
-
-
-def _summed(parts: Iterable[Sequence[Any]]) -> Sequence[Any]:
-    return reduce(lambda totals, part: list(map(np.add, totals, part)), parts)
 
 
 class BaumWelch:
@@ -100,52 +73,44 @@ class BaumWelch:
             options,
             threads,
         )
-        self._is_chain, self._n_categories = isinstance(options, Hidden), int(observer.offsets[-1])
-        self.prior = np.full((self._n_categories, allowed.shape[1]), float(options.smoothing))
+        self._is_chain, self._n_states = isinstance(options, Hidden), allowed.shape[1]
+        self.prior = np.full((observer.offsets[-1], self._n_states), float(options.smoothing))
         self._link_prior = options.smoothing * allowed[:-1] * self._is_chain
-        self._matrices = [part.categories.matrix(self._n_categories).T for part in parts]
-
-    def _counts_of(self, number: int, marginals: Any, pairs: Array) -> Counts:
-        part, offsets = self.parts[number], self.parts[number].categories.example_offsets
-        marginals = marginals if (part.weights == 1).all() else marginals * part.weights[owners(offsets), None]
-        return Counts(
-            np.vstack([pairs, marginals[offsets[:-1]].sum(axis=0)]),
-            self._matrices[number] @ marginals,
-            part.moments.T @ marginals,
+        self._size = len(padded_rows(allowed, np.zeros((observer.names.size, 1))))
+        self._shards = balanced_ranges(
+            offsets_of([part.structure.example_offsets[-1] for part in parts]), threads.n_workers
         )
+        longest = max(parts, key=lambda part: np.diff(part.structure.example_offsets).max())
+        self._work = [longest.structure.workspace(0, len(longest.weights)) for _ in self._shards]
 
-    def count(self, guesses: Iterable[Array]) -> Counts:
-        """From each token's probabilities of the states, as if the tokens were independent."""
+    def _counts(self, padded: Array) -> Counts:
+        links, nodes = unpadded_rows(np.where(np.abs(padded) > 1e-100, padded, 0), self._n_states)
+        return Counts(links, *np.split(nodes, [len(self.prior)]))
 
-        def of_part(number: int, guess: Array) -> Counts:
-            offsets = self.parts[number].categories.example_offsets
-            later = np.flatnonzero(preceding(np.arange(offsets[-1]), offsets) >= 0)
-            return self._counts_of(
-                number,
-                guess,
-                guess[later - 1].T @ (guess[later] * self.parts[number].weights[owners(offsets)[later], None]),
-            )
-
-        return Counts(*_summed(starmap(of_part, enumerate(guesses))))
+    def count(self, guesses: Iterable[tuple[Array, Array]]) -> Counts:
+        """From each part's table of the states' probabilities, and its tokens' rows there."""
+        counts = aligned_zeros(self._size, np.float64)
+        for part, guess in zip(self.parts, guesses, strict=True):
+            add_guessed_counts(part.structure, *guess, part.weights, counts)
+        return self._counts(counts)
 
     def expect(self, parameters: Parameters) -> tuple[Counts, float]:
-        scorer, n = Scorer(parameters, self._observer, self._allowed), self._allowed.shape[1]
+        weights = parameters.emitting_weights(self._observer, self._allowed)
 
-        def of_part(number: int) -> tuple[Any, ...]:
-            categories, moments, weights, known = self.parts[number]
-            chain, changes = scorer.chain(categories.example_offsets), scorer.changes(categories, moments)
-            changes = Changes.of(changes.table[changes.rows] + known.table[known.rows]) if known else changes
-            marginals, pairs = np.empty((categories.n_tokens, n)), aligned_zeros(len(scorer.weights), np.float64)
-            loss = _expect(chain, workspace(chain), scorer.weights, changes, weights, marginals, pairs)
-            return *self._counts_of(
-                number, marginals, pairs.reshape(-1, chain.tokens.stride)[:n, :n] * (parameters.links[:n] > 0)
-            ), loss
+        def of_shard(number: int) -> tuple[Array, float]:
+            counts, work, parts = (
+                aligned_zeros(self._size, np.float64),
+                self._work[number],
+                self.parts[slice(*self._shards[number])],
+            )
+            return counts, sum(
+                add_expected_counts(each.structure, work, weights, each.known, each.weights, counts) for each in parts
+            )
 
-        sums = _summed(self._threads.stream(of_part, range(len(self.parts))))
+        counts, losses = zip(*self._threads.run(of_shard, range(len(self._shards))), strict=True)
         priors = ((self.prior, parameters.emissions), (self._link_prior, parameters.links))
-        return Counts(*sums[:3]), float(
-            sums[3] - sum((counts * np.log(each.clip(1e-300))).sum() for counts, each in priors)
-        )
+        loss = sum(losses) - sum((prior * np.log(each.clip(1e-300))).sum() for prior, each in priors)
+        return self._counts(np.sum(counts, axis=0)), float(loss)
 
     def maximise(self, counts: Counts) -> Parameters:
         """A state that nothing was seen in gets even probabilities, and the mean and variance of all the data."""

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from crfkit.features.batch import Batch
 from crfkit.features.chunks import CHUNK_TOKENS
 from crfkit.features.encoder import Encoder
 from crfkit.features.observer import Observer
@@ -20,9 +19,8 @@ from crfkit.models.constraints import Constraints
 from crfkit.runtime.executor import Threads
 from crfkit.runtime.jit import Array
 from crfkit.runtime.memory import require_memory
-from crfkit.structures.chain import Chain
 from crfkit.structures.chain_layout import ChainLayout
-from crfkit.structures.protocol import Changes
+from crfkit.structures.emitting import Emitting, padded_rows
 from crfkit.structures.support import NO_WEIGHTS, Support
 
 # A weight is finite. This one is so low that its exponential is 0.
@@ -48,34 +46,12 @@ class Parameters(NamedTuple):
         constants = -0.5 * (self.means**2 * precisions + np.log(2 * np.pi * self.variances)) - np.log(scales)
         return np.vstack([_log(self.emissions), self.means * precisions, -0.5 * precisions, constants])
 
-
-class Scorer:
-    """Fills the chain's scores straight from observations, which is quicker than by way of attributes."""
-
-    def __init__(self, parameters: Parameters, observer: Observer, allowed: Array) -> None:
-        self._nodes, self._n_categories = parameters.node_weights(observer), len(parameters.emissions)
-        self._layout = links_layout(allowed)
-        self.weights = self._layout.padded(_log(parameters.links).ravel(), np.float64)
-
-    def chain(self, offsets: Array) -> Chain:
-        return self._layout.bind(Batch(offsets, np.zeros(offsets[-1] + 1, np.int64), np.zeros(0, np.int32)), np.float64)
-
-    def changes(self, categories: Batch, moments: Array) -> Changes:
-        if (
-            not moments.shape[1]
-            and len(categories.attributes) == categories.n_tokens
-            and np.diff(categories.token_offsets).all()
-        ):
-            return Changes(self._nodes, categories.attributes)
-        scores = moments @ self._nodes[self._n_categories :]
-        return Changes.of(
-            scores + categories.matrix(self._n_categories) @ self._nodes[: self._n_categories]
-            if len(categories.attributes)
-            else scores
-        )
+    def emitting_weights(self, observer: Observer, allowed: Array) -> Array:
+        links = np.vstack([_log(self.links), np.zeros(len(allowed[0]))])
+        return padded_rows(np.where(allowed, links, -np.inf), self.node_weights(observer))
 
 
-def links_layout(allowed: Array) -> ChainLayout:
+def _links_layout(allowed: Array) -> ChainLayout:
     n = allowed.shape[1]
     return ChainLayout(n, NO_WEIGHTS, NO_WEIGHTS, Support.of_mask(np.arange(n + 2)[:, None] <= np.full(n, n)), allowed)
 
@@ -98,7 +74,7 @@ class HiddenMarkovModel(ChainModel):
         names, n = encoder.observer.names, len(labels)
         require_memory(60.0 * names.size * n, f"the probabilities of {names.size:,} values in {n:,} states")
         nodes, edges = (Support.of_product(np.full(names.size, each), np.arange(n)) for each in (True, False))
-        layout = links_layout(allowed_links(scheme, labels)).with_tables([nodes, edges])
+        layout = _links_layout(allowed_links(scheme, labels)).with_tables([nodes, edges])
         weights = np.append(parameters.node_weights(encoder.observer), _log(parameters.links))
         return cls(tuple(labels), encoder, names, layout, weights, scheme)
 
@@ -122,14 +98,13 @@ class HiddenMarkovModel(ChainModel):
         return Parameters(np.exp(link_table[:-1]), np.exp(logs), -0.5 * linear / squared, -0.5 / squared)
 
     @cached_property
-    def _scorer(self) -> Scorer:
-        return Scorer(self.parameters, self.observer, self.layout.allowed)
+    def _emitting_weights(self) -> Array:
+        return self.parameters.emitting_weights(self.observer, self.layout.allowed)
 
     def _ask_directly(self, query: Any, present: Any, X: Any) -> list[Any]:
         def answer(chunk: Chunk) -> list[Any]:
-            observations, scorer = self.encoder.observe(chunk), self._scorer
-            changes = scorer.changes(observations.categories, observations.moments())
-            return present(chunk, query(scorer.chain(chunk.offsets), scorer.weights, changes))
+            structure = Emitting.of(self.encoder.observe(chunk), int(self.observer.offsets[-1]), len(self.labels))
+            return present(chunk, query(structure, self._emitting_weights))
 
         with Threads(self.n_jobs) as threads:
             return [

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from crfkit.errors import DataError
+from crfkit.features.batch import Batch
 from crfkit.features.chunks import chunks_of, each_sequence, length_of, numbered_sequences
 from crfkit.features.dataset import LabelNumbering, checked_weights, labelled_sequences
 from crfkit.features.encoder import Encoder
@@ -21,8 +22,9 @@ from crfkit.models.generative import HiddenMarkovModel, NaiveBayesModel, Paramet
 from crfkit.models.label_column import Known, LabelColumn, renumbered, settle_labels
 from crfkit.networks.em import run_em
 from crfkit.runtime.jit import Array
+from crfkit.structures.emitting import Emitting
 from crfkit.structures.layout import MAX_LABELS
-from crfkit.structures.protocol import Changes
+from crfkit.structures.protocol import NO_CHANGES, Changes
 from crfkit.training.loop import Outcome
 
 _MAX_ITER = 200
@@ -61,14 +63,14 @@ def _states(job: Job, whole: Chunk, y: list[Any], options: Generative, start: An
     return column._replace(labels=start.labels, ids=renumbered(column.ids, column.labels, start.labels), sets=sets)
 
 
-def _add_unknown_words(steps: BaumWelch, encoder: Encoder, guesses: Iterable[Array]) -> None:
+def _add_unknown_words(steps: BaumWelch, encoder: Encoder, guesses: Iterable[tuple[Array, Array]]) -> None:
     """Words that occur once say how words that never occurred would behave, so each counts for its signature too."""
     observer = encoder.observer
     assert observer
     if not (observer.categoricals and (words := observer.categoricals[0]).are_words):
         return
     counts = steps.count(guesses).categories
-    occurrences = sum(np.bincount(part.categories.attributes, minlength=len(counts)) for part in steps.parts)
+    occurrences = sum(np.bincount(part.structure.categories, minlength=len(counts)) for part in steps.parts)
     numbers = {value: number for number, value in enumerate(words.values)}
     for number in np.flatnonzero(np.asarray(occurrences)[: len(numbers)] == 1).tolist():
         own = [numbers[each] for each in signatures(str(words.values[number])) if each in numbers]
@@ -76,12 +78,16 @@ def _add_unknown_words(steps: BaumWelch, encoder: Encoder, guesses: Iterable[Arr
         steps.prior[own] += np.outer(0.2 ** np.arange(len(own)), counts[number])
 
 
-def _random_guesses(steps: BaumWelch, n_states: int, random: np.random.Generator) -> list[Array]:
+def _random_guesses(steps: BaumWelch, n_states: int, random: np.random.Generator) -> Iterator[tuple[Array, Array]]:
     """States start from clusters of the numbers, or else from a random leaning of each category."""
-    numbers = [part.moments[:, : part.moments.shape[1] // 3] for part in steps.parts]
-    if not numbers[0].shape[1]:
+    parts = [part.structure for part in steps.parts]
+    numbers = [np.nan_to_num(part.numbers.T) for part in parts]
+    if not len(parts[0].numbers):
         leanings = random.gumbel(size=(len(steps.prior), n_states))
-        scores = [part.categories.matrix(len(leanings)) @ leanings for part in steps.parts]
+        scores = (
+            Batch(part.example_offsets, part.token_offsets, part.categories).matrix(len(leanings)) @ leanings
+            for part in parts
+        )
     else:
         from sklearn.cluster import KMeans
 
@@ -93,9 +99,10 @@ def _random_guesses(steps: BaumWelch, n_states: int, random: np.random.Generator
             .cluster_centers_
         )
         centres[: len(found)] = found
-        scores = [8 * (each @ centres.T - 0.5 * (centres**2).sum(axis=1)) for each in numbers]
-    shares = [np.exp(each - each.max(axis=1, keepdims=True)) + 1e-4 for each in scores]
-    return [each / each.sum(axis=1, keepdims=True) for each in shares]
+        scores = (8 * (each @ centres.T - 0.5 * (centres**2).sum(axis=1)) for each in numbers)
+    for each in scores:
+        shares = np.exp(each - each.max(axis=1, keepdims=True)) + 1e-4
+        yield shares / shares.sum(axis=1, keepdims=True), np.arange(len(shares), dtype=np.int32)
 
 
 def fit_generative(job: Job, X: Any, y: Any, sample_weight: Any, fitting: Fitting, options: Generative) -> Fit:
@@ -141,34 +148,24 @@ def fit_generative(job: Job, X: Any, y: Any, sample_weight: Any, fitting: Fittin
     if not encoder.observer.names.size:
         raise DataError("there is no data: nothing is observed")
 
-    parts, guesses, (sets, rows) = (
-        [],
-        [],
-        column.masks() if column else (np.ones((1, len(labels)), bool), np.zeros(whole.offsets[-1], np.int32)),
-    )
-    done = 0
+    sets, rows = column.masks() if column else (np.zeros((0, 0)), NO_CHANGES.rows)
+    parts, done, table, n_categories = [], 0, np.where(sets, 0, -np.inf), int(encoder.observer.offsets[-1])
     for chunk in chunks_of(zip(whole.numbers, whole.sequences, strict=True), large_chunk(len(labels))):
-        observations, own = (
-            encoder.observe(chunk),
-            rows[whole.offsets[done] : whole.offsets[done + len(chunk.sequences)]],
-        )
-        known = Changes(np.where(sets, 0, -np.inf), own) if column else None
-        parts.append(
-            Part(observations.categories, observations.moments(), weights[done : done + len(chunk.sequences)], known)
-        )
-        guesses.append(own)
-        done += len(chunk.sequences)
+        first, done = done, done + len(chunk.sequences)
+        known = Changes(table, rows[whole.offsets[first] : whole.offsets[done]])
+        parts.append(Part(Emitting.of(encoder.observe(chunk), n_categories, len(labels)), weights[first:done], known))
     steps = BaumWelch(parts, encoder.observer, allowed_links(scheme, labels), options, job.threads)
     shares = sets / sets.sum(axis=1, keepdims=True)
+    guesses = [(shares, part.known.rows) for part in parts]
     if column:
-        _add_unknown_words(steps, encoder, ((shares == 1)[own] * 1.0 for own in guesses))
+        _add_unknown_words(steps, encoder, [((shares == 1) * 1.0, own) for _, own in guesses])
 
     def starts() -> Iterator[Parameters]:
         random = np.random.default_rng(job.settings.random_state)
         if isinstance(start, HiddenMarkovModel):
             yield start.parameters
         elif column:
-            yield steps.maximise(steps.count(shares[own] for own in guesses))
+            yield steps.maximise(steps.count(guesses))
         else:
             yield from (
                 steps.maximise(steps.count(_random_guesses(steps, len(labels), random)))
@@ -176,7 +173,7 @@ def fit_generative(job: Job, X: Any, y: Any, sample_weight: Any, fitting: Fittin
             )
 
     if column and column.sets is None:
-        parameters = steps.maximise(steps.count(shares[own] for own in guesses))
+        parameters = steps.maximise(steps.count(guesses))
         loss, history, reason = steps.expect(parameters)[1], list[Any](), "counted: all labels are known"
     else:
         limits = job.settings.max_iter or _MAX_ITER, _TOL if job.settings.tol is None else job.settings.tol
@@ -187,7 +184,7 @@ def fit_generative(job: Job, X: Any, y: Any, sample_weight: Any, fitting: Fittin
     training = {
         "trainer": repr(options),
         "sequences": len(weights),
-        "tokens": len(rows),
+        "tokens": int(whole.offsets[-1]),
         "iterations": len(history),
         "loss": loss,
         "stop_reason": reason,

@@ -6,11 +6,33 @@ from typing import Any
 import numpy as np
 
 from crfkit.errors import DataError
+from crfkit.features.arrays import ordered_columns
+from crfkit.features.encoder import Encoder
 from crfkit.formats.numeric_rows import Table
 from crfkit.inference.trellis import decide_with_lag
 from crfkit.models.constraints import Constraints
 from crfkit.models.sequence_solver import SequenceSolver
 from crfkit.runtime.checks import check_number
+
+
+def _tokens(sequence: Any) -> list[Any]:
+    return sequence if type(sequence) is list else list(map(tuple, np.asarray(sequence, object).tolist()))
+
+
+def _rows(sequence: Any, encoder: Encoder) -> list[Any]:
+    """As tuples in the order of the model's columns. A row with keys, such as a dict, goes by those."""
+    if type(sequence) is not list:
+        matrix = ordered_columns(sequence, 0, encoder.n_columns, encoder.column_names)
+        return _tokens(matrix.toarray() if hasattr(matrix, "toarray") else matrix)
+    rows = []
+    for row in sequence:
+        if hasattr(row, "keys"):
+            named = {str(key): row[key] for key in row.keys()}  # noqa: SIM118
+            row = _rows(Table([tuple(named.values())], named), encoder)[0]
+        rows.append((None,) * encoder.n_columns if row is None else tuple(np.asarray(row, object).ravel().tolist()))
+        if len(rows[-1]) != encoder.n_columns:
+            raise DataError(f"a row of the stream has {len(rows[-1])} values, not {encoder.n_columns}")
+    return rows
 
 
 class Stream:
@@ -34,7 +56,6 @@ class Stream:
 
     def _reset(self) -> None:
         self._window: list[Any] = []
-        self._columns: Any = None
         self._n_decided, self._state, self._n_dropped = 0, 0, 0
 
     def push(self, token: Any) -> list[Any]:
@@ -43,12 +64,10 @@ class Stream:
 
     def extend(self, tokens: Iterable[Any]) -> list[Any]:
         """The same for several tokens, or rows of an array or data frame, which is quicker."""
-        tokens = next(iter(self._model.chunks([tokens]))).sequences[0]
-        if hasattr(tokens, "columns"):
-            self._columns, tokens = list(tokens.columns), list(map(tuple, np.asarray(tokens).tolist()))
-        elif type(tokens) is not list:
-            tokens = list(tokens.toarray() if hasattr(tokens, "toarray") else tokens.copy())
-        return self._decide(self._window + tokens, False)
+        tokens, encoder = next(iter(self._model.chunks([tokens]))).sequences[0], self._model.encoder
+        return self._decide(
+            self._window + (_rows(tokens, encoder) if encoder.form == "arrays" else _tokens(tokens)), False
+        )
 
     def finish(self) -> list[Any]:
         """End the sequence, and return its remaining labels. The next token starts another."""
@@ -64,7 +83,9 @@ class Stream:
             return []
         # A copy of the last token keeps the weights for the sequence's end away from the real ones.
         tokens = window if is_over else [*window, window[-1]]
-        chunk = next(iter(self._model.chunks([tokens if self._columns is None else Table(tokens, self._columns)])))
+        encoder = self._model.encoder
+        columns = encoder.column_names or range(encoder.n_columns)
+        chunk = next(iter(self._model.chunks([Table(tokens, columns) if encoder.form == "arrays" else tokens])))
         chunk = chunk._replace(first_position=self._n_dropped)
         structure, states = self._model.bind(chunk), np.full(len(tokens), self._state, np.int32)
         if first >= last:

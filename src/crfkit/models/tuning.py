@@ -17,7 +17,9 @@ from crfkit.models.queries import best_labels
 from crfkit.runtime.checks import check_number
 from crfkit.runtime.executor import Threads
 from crfkit.runtime.jit import Array
+from crfkit.training import LBFGS
 from crfkit.training.loop import train
+from crfkit.training.mistakes import Unpenalised
 from crfkit.training.registry import check_suited
 from crfkit.training.trainer import Trainer
 
@@ -47,21 +49,24 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True)
 class Grid:
-    c1: Sequence[float] = C1_GRID
+    c1: Sequence[float] | None = None  # by default C1_GRID, or 0 for a trainer without L1
     c2: Sequence[float] = C2_GRID
     n_folds: int = 5
 
     def __post_init__(self) -> None:
         check_number("the number of folds", self.n_folds, 2, whole=True)
-        for name in ("c1", "c2"):
-            if not len(getattr(self, name)):
+        for name, values in (("c1", C1_GRID if self.c1 is None else self.c1), ("c2", self.c2)):
+            if not len(values):
                 raise ValueError(f"{name} needs one or more values")
-            for value in getattr(self, name):
+            for value in values:
                 check_number(name, value, 0)
 
-    def path(self) -> list[tuple[float, float]]:
+    def path(self, trainer: Trainer) -> list[tuple[float, float]]:
         """From the strongest penalties, which are quickest, back and forth, so that each point is next to the last."""
-        c1s, c2s = (sorted(set(map(float, values)), reverse=True) for values in (self.c1, self.c2))
+        if isinstance(trainer, Unpenalised):
+            raise ValueError(f"{type(trainer).__name__} has no penalties to search for")
+        given = self.c1 if self.c1 is not None else C1_GRID if isinstance(trainer, LBFGS) else [0]
+        c1s, c2s = (sorted(set(map(float, values)), reverse=True) for values in (given, self.c2))
         return [(c1, c2) for row, c2 in enumerate(c2s) for c1 in (c1s if row % 2 else c1s[::-1])]
 
 
@@ -83,7 +88,7 @@ def _scorer(draft: Draft, is_held: Array) -> Callable[[Array], float]:
 
 def search(draft: Draft, job: Job, trainer: Trainer, grid: Grid, document_starts: Sequence[int] = ()) -> list[Trial]:
     """The trials, best first. Documents stay whole if there are enough."""
-    problem, path = draft.design.problem, grid.path()
+    problem, path = draft.design.problem, grid.path(trainer)
     if problem.candidates:
         raise DataError("a search needs complete labels to score against")
     settings = [

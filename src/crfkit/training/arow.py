@@ -9,7 +9,7 @@ from crfkit.runtime.checks import check_positive
 from crfkit.runtime.executor import Executor
 from crfkit.runtime.jit import Array, implements
 from crfkit.structures.problem import Problem
-from crfkit.training.mistakes import Mistake, learn_from_mistakes, plan_update
+from crfkit.training.mistakes import Mistake, Unpenalised, learn_from_mistakes, plan_update
 from crfkit.training.trainer import Run, Settings
 
 
@@ -35,7 +35,7 @@ def _plan_update(rule: _ConfidenceRule, mistake: Mistake) -> float:
 
 
 @dataclass(frozen=True)
-class AROW:
+class AROW(Unpenalised):
     """`variance` is each weight's at the start. A larger `gamma` makes smaller changes. It has no penalties.
 
     With `margin` it also learns from labellings that come too close to the right one.

@@ -11,9 +11,16 @@ from crfkit.runtime.jit import Array, kernel, step
 from crfkit.structures.problem import Problem
 from crfkit.structures.protocol import NO_CHANGES, Changes, decode, load_weights, score_changed
 from crfkit.training.differences import Differ, find_difference
-from crfkit.training.trainer import Iterate, Run, Settings
+from crfkit.training.trainer import Iterate, Run, Settings, obstacle_among
 
 MAX_PASSES = 30
+
+
+class Unpenalised:
+    """A trainer that passes over c2."""
+
+    def obstacle(self, problem: Problem, settings: Settings) -> str | None:
+        return obstacle_among(problem, settings, "L1 penalty (c1)")
 
 
 class Mistake(NamedTuple):

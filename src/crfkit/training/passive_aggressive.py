@@ -8,7 +8,7 @@ from crfkit.runtime.checks import check_positive
 from crfkit.runtime.executor import Executor
 from crfkit.runtime.jit import Array, implements
 from crfkit.structures.problem import Problem
-from crfkit.training.mistakes import Mistake, learn_from_mistakes, plan_update
+from crfkit.training.mistakes import Mistake, Unpenalised, learn_from_mistakes, plan_update
 from crfkit.training.trainer import Run, Settings
 
 
@@ -31,7 +31,7 @@ def _plan_update(rule: _MarginRule, mistake: Mistake) -> float:
 
 
 @dataclass(frozen=True)
-class PassiveAggressive:
+class PassiveAggressive(Unpenalised):
     """`variant` 0 has no slack, 1 caps each step at `c`, and 2 softens it by 1 / 2c. It has no penalties.
 
     The margin is the square root of the number of wrong labels if `error_sensitive`, and otherwise 1.

@@ -9,25 +9,26 @@ from crfkit.runtime.checks import check_number
 from crfkit.runtime.executor import Executor
 from crfkit.runtime.jit import Array, implements
 from crfkit.structures.problem import Problem
-from crfkit.training.mistakes import MAX_PASSES, Mistake, learn_from_mistakes, plan_update
+from crfkit.training.mistakes import MAX_PASSES, Mistake, Unpenalised, learn_from_mistakes, plan_update
 from crfkit.training.trainer import Run, Settings
 
 _MAX_WHOLE_PASSES = 500
+_SHARE_OF_START = 0.1
 
 
 class _PerceptronRule(NamedTuple):
-    rate: float
+    rate: Array
 
 
 @implements(plan_update, _PerceptronRule)
 def _plan_update(rule: _PerceptronRule, mistake: Mistake) -> float:
     for k in range(len(mistake.indexes)):
-        mistake.counts[k] *= rule.rate * mistake.weight
+        mistake.counts[k] *= rule.rate[0] * mistake.weight
     return mistake.n_errors / mistake.length
 
 
 @dataclass(frozen=True)
-class Perceptron:
+class Perceptron(Unpenalised):
     """Its loss is the sum over a pass of each example's share of wrong labels. It has no penalties.
 
     With `whole_pass`, the weights stand still during a pass, and then take the mean of its updates.
@@ -40,7 +41,11 @@ class Perceptron:
 
     def run(self, problem: Problem, settings: Settings, start: Array, executor: Executor) -> Run:
         settings = replace(settings, max_iter=self._max_iter(settings))
-        return learn_from_mistakes(problem, settings, start, _PerceptronRule(1.0), True, bool(self.whole_pass))
+        # From zero the size of the steps makes no difference. From other weights, steps of 1 would swamp them.
+        rate = _SHARE_OF_START * float(np.abs(start / problem.copies)[start != 0].mean()) if start.any() else 1.0
+        return learn_from_mistakes(
+            problem, settings, start, _PerceptronRule(np.array([rate])), True, bool(self.whole_pass)
+        )
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,9 @@ _TOL = 1e-4
 # The penalty shrinks every weight at every step. That is put off until it amounts to this factor.
 _SHRINK_AT = 0.99
 
+# Loading the transitions costs as much as several tokens, so short examples share one load of about this many.
+_RELOAD_AFTER = 16
+
 
 class _State(NamedTuple):
     weights: Array
@@ -37,7 +40,7 @@ class _State(NamedTuple):
 @kernel
 def _visit(structure: Any, work: Any, state: _State, order: Array, first_rate: float, visits: int) -> float:
     """The rate at visit t is 1 / (1 / first_rate + decay * t)."""
-    loss, shrink, weights = 0.0, 1.0, state.weights
+    loss, shrink, weights, age = 0.0, 1.0, state.weights, 0
     for visit in range(len(order)):
         example, rate = order[visit], first_rate / (1 + first_rate * state.decay * (visits + visit))
         shrink *= max(1 - rate * state.decay, 0.0)
@@ -46,7 +49,10 @@ def _visit(structure: Any, work: Any, state: _State, order: Array, first_rate: f
                 weights[index] = state.centre[index] + (weights[index] - state.centre[index]) * shrink
             shrink = 1.0
         weight = state.example_weights[example]
-        load_weights(structure, work, weights, True)
+        if not visit or age >= _RELOAD_AFTER:
+            load_weights(structure, work, weights, True)
+            age = 0
+        age += structure.example_offsets[example + 1] - structure.example_offsets[example]
         loss += weight * add_loss(
             state.criterion, structure, work, weights, example, state.labels, -rate * weight, state.update
         )
