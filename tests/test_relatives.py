@@ -261,7 +261,43 @@ def test_the_relatives_on_the_command_line(crfkit, tmp_path):
     X, y = HMM.from_parameters([1, 0], [[0.9, 0.1], [0.1, 0.9]], means=[0, 9], variances=[1, 1]).generate(
         300, random_state=0
     )
-    pd.DataFrame({"time": range(300), "level": X[0].ravel()}).to_csv(tmp_path / "levels.csv", index=False)
+    pd.DataFrame({"level": X[0].ravel()}).to_csv(tmp_path / "levels.csv", index=False)
     crfkit("train", "levels.csv", "--model", "hmm", "-p", "n_states=2", "-o", "hmm")
-    found = [line.split()[-1] for line in crfkit("tag", "hmm", "levels.csv").stdout.strip().split("\n")]
+    found = [line.split()[-1] for line in crfkit("tag", "hmm", "levels.csv").stdout.strip().split("\n")[1:]]
     assert len(set(zip(found, y[0], strict=True))) == 2
+    means = json.loads(crfkit("inspect", "hmm", "--json").stdout)["means"]
+    assert sorted(round(each["value"]) for each in means) == [0, 9]
+
+
+def test_keys_with_colons_are_variables_of_their_own():
+    items = [{"-1:word": "a:b", "-1:tag": "N", "-1:title": True}, {"-1:word": "c", "-1:tag": "V", "-1:title": False}]
+    assert list(NaiveBayes().fit([items], [[0, 1]]).categories_) == ["-1:word", "-1:tag", "-1:title"]
+
+
+def test_the_dishonest_casino_is_found_from_any_seed():
+    casino = HMM.from_parameters([0.5, 0.5], [[0.95, 0.05], [0.05, 0.95]], emissions=[[1 / 6] * 6, [0.1] * 5 + [0.5]])
+    X = casino.generate(300, 10, 0)[0]
+    assert all(HMM(n_states=2, random_state=seed).fit(X).score(X) > casino.score(X) for seed in range(10))
+
+
+def test_states_may_outnumber_partial_labels_and_a_warm_start_recounts():
+    X, y = [[0.0, 0.1, 5.0, 5.1, 0.2]] * 4, [["rest", None, None, None, None]] * 4
+    hmm = HMM(n_states=2, warm_start=True).fit(X, y)
+    assert hmm.predict(X[:1]) == [["rest", "rest", "state 0", "state 0", "rest"]]
+    assert hmm.fit([["a", "b"]], [["A", "B"]]).categories_ == {"word": ["a", "b"]}
+
+
+def test_a_model_takes_what_it_generates():
+    frame = pd.DataFrame({"size": [1.0, 2, 4, 3], "kind": list("ppqq")})
+    for X in (frame, sparse.csr_array(np.eye(4))):
+        model = NaiveBayes().fit([X], [[0, 0, 1, 1]])
+        assert np.isfinite(model.log_likelihood(model.generate(5, 2, random_state=0)[0])).all()
+
+
+@pytest.mark.parametrize("estimator", [NaiveBayes(), MaxEnt(), HMM(), MEMM()])
+def test_the_factor_graph_has_the_model_s_marginals_and_independences(estimator):
+    X, y = noisy_dicts()
+    items = max(X, key=len)
+    network = estimator.fit(X, y).factor_graph(items)
+    assert network.marginals()["y1"] == pytest.approx(estimator.predict_marginals([items])[0][1])
+    assert network.is_independent("y0", "y1") == isinstance(estimator, NaiveBayes | MaxEnt)

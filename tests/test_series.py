@@ -87,5 +87,30 @@ def test_series_on_the_command_line(crfkit, tmp_path):
         ChainCRF(numeric=NumericFeatures(lags=[1, 2], bins=3, missing=True)).fit([frame], [y]).predict([frame])[0]
     )
     lines = crfkit("tag", "m", "new.csv").stdout
-    assert [int(line.split()[-1]) for line in lines.strip().split("\n")] == expected
+    assert [int(line.split()[-1]) for line in lines.strip().split("\n")[1:]] == expected
+    assert crfkit("tag", "m", "train.csv").stdout.startswith("\tsmall\tlarge\tstate\tpredicted\n0\t")
+    assert "Best: " in crfkit("tune", "train.csv", "--missing", "--c1", "0", "--c2", "1").stdout
     assert crfkit("tag", "m", "--lag", "150", stdin=(tmp_path / "new.csv").read_text()).stdout == lines
+
+
+def test_a_stream_takes_rows_by_name_or_in_order():
+    frame, y = recording(120, 0)
+    crf = ChainCRF().fit([frame], [y])
+    stream, rows = (
+        crf.stream(200),
+        (frame.iloc[0], frame.iloc[1].to_dict(), tuple(frame.iloc[2]), frame.iloc[3].to_numpy()),
+    )
+    assert [*map(stream.push, rows), stream.extend(frame[4:60][["large", "small"]]), stream.extend(frame[60:])] == [
+        []
+    ] * 6
+    assert stream.finish() == crf.predict([frame])[0]
+
+
+def test_columns_that_are_not_what_they_seem_are_refused(read):
+    with pytest.raises(DataError, match="column power holds text, such as '1,000'"):
+        ChainCRF(numeric=NumericFeatures()).fit(
+            [pd.DataFrame({"power": [f"1,{k:03}" for k in range(30)]})], [[0, 1] * 15]
+        )
+    with pytest.raises(DataError, match=r"line 2: the label, in power, is 2\.5"):
+        read("kind,temp,power\non,1.5,2.5\noff,1.0,3.5\n")
+    assert read("temp,state\n20,1.0\n21,\n", partial=True).y == [["1", None]]

@@ -284,3 +284,12 @@ def test_tuning_equals_a_search_from_scratch(case):
 @small_cases
 def test_every_model_can_be_tuned(case):
     assert clone(case.estimator).tune(*case.data(), c1=[0, 100], c2=[0.1], cv=2)[0].c1 == 0
+
+
+@pytest.mark.parametrize("trainer", ["perceptron", "voted_perceptron"])
+def test_a_perceptron_does_not_swamp_the_weights_that_it_starts_from(trainer):
+    crf, test = ChainCRF(c2=3).fit(*noisy_dicts(n=300)), noisy_dicts(n=300, seed=2)
+    before = crf.score(*test)
+    assert crf.set_params(trainer=trainer).partial_fit(*noisy_dicts(n=5, seed=1)).score(*test) > before - 0.03
+    with pytest.raises(ValueError, match="no penalties to search for"):
+        crf.tune(*test)

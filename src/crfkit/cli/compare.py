@@ -16,7 +16,8 @@ from crfkit.cli.training_data import Source, TrainingData, read_training_data
 from crfkit.display.terminal import console, table
 from crfkit.metrics.folds import make_folds
 from crfkit.runtime.jit import compile_listeners
-from crfkit.training.registry import TRAINERS, UnsuitedTrainer
+from crfkit.structures.design import WeightOptions
+from crfkit.training.registry import TRAINERS
 
 _QUICK = ("lbfgs", "sgd", "perceptron", "passive_aggressive", "arow", "max_margin")
 _RELATIVES = ("naive-bayes", "hmm", "maxent", "memm")
@@ -58,7 +59,10 @@ def run_comparison(source: Source, recipe: Recipe, kinds: list[str], trainers: l
     pairs = list(dict.fromkeys((kind, "lbfgs" if is_counted(kind) else name) for kind, name in pairs))
     recipes = [
         replace(
-            recipe, quiet=True, own_options=options_for(kind.replace("second-order", "chain"), recipe.own_options)
+            recipe,
+            quiet=True,
+            options=WeightOptions() if is_counted(kind) else recipe.options,
+            own_options=options_for(kind.replace("second-order", "chain"), recipe.own_options),
         ).choosing(kind, name, ())
         for kind, name in pairs
     ]
@@ -66,6 +70,7 @@ def run_comparison(source: Source, recipe: Recipe, kinds: list[str], trainers: l
     corpus, test, rows = data.corpus, data.dev, []
     recipe.tell(data.describe())
     if test is None:
+        corpus = corpus.for_folds(5)
         folds, unit = make_folds(len(corpus), corpus.document_starts, 5, recipe.settings.random_state)
         corpus, test = map(corpus.subset, folds[0])
         recipe.tell(f"Scoring on a fifth of the {unit}.")
@@ -74,10 +79,12 @@ def run_comparison(source: Source, recipe: Recipe, kinds: list[str], trainers: l
         recipe.tell(f"Training {kind} by {name}.")
         try:
             found = _measure(each, replace(data, corpus=corpus, dev=None), test)
-        except UnsuitedTrainer as error:
+        except (ValueError, MemoryError) as error:
             recipe.tell(str(error))
             found = {"refused": str(error)}
         rows.append({"model": kind, "trainer": name, **found})
+    if all("refused" in row for row in rows):
+        raise ValueError(rows[0]["refused"])
     if as_json:
         return print(json.dumps(rows, indent=2))
     headings = ("model", "trainer", "accuracy", "span F1", "seconds", "weights", "MB")

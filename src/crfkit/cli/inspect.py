@@ -1,5 +1,6 @@
 """`crfkit inspect`."""
 
+import heapq
 import json
 from typing import Any
 
@@ -17,7 +18,8 @@ def _facts(model: Model) -> dict[str, Any]:
         "imported_from": model.info.get("imported_from"),
         "input": encoder.form,
         "tokenizer": encoder.tokenizer,
-        "features": encoder.template and ("built-in" if encoder.template_is_builtin else "template"),
+        "features": encoder.template
+        and ("template" if not encoder.template_is_builtin else None if encoder.observer else "built-in"),
         "attributes": model.attribute_names.size,
         "weights": len(model.weights),
         **dict(model.info.get("training", {})),
@@ -28,6 +30,28 @@ def _shown(value: Any) -> str:
     if isinstance(value, list | tuple):
         return " ".join(f"[{_shown(each)}]" if isinstance(each, list) else str(each) for each in value)
     return f"{value:,.6g}" if isinstance(value, float) else f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def _probabilities(model: Any, top: int, label: Any) -> dict[str, Any]:
+    """A generative model's largest, and all its means and variances."""
+
+    def listed(rows: Any, table: Any, count: int | None) -> dict[Any, float]:
+        pairs = (
+            ((row, own), each)
+            for row, line in zip(rows, table.tolist(), strict=True)
+            for own, each in zip(model.labels, line, strict=True)
+            if label in (None, own)
+        )
+        return dict(pairs if count is None else heapq.nlargest(count, pairs, key=lambda pair: pair[1]))
+
+    parameters, gaussians = model.parameters, [each.name for each in model.observer.gaussians]
+    categories = model.observer.names.strings()[: len(parameters.emissions)]
+    return {
+        "transitions": (["from", "to"], listed([*model.labels, None], parameters.links, top)),
+        "emissions": (["category", "label"], listed(categories, parameters.emissions, top)),
+        "means": (["variable", "label"], listed(gaussians, model.means_.T, None)),
+        "variances": (["variable", "label"], listed(gaussians, model.variances_.T, None)),
+    }
 
 
 def run_inspection(model: Model, top: int, label_name: str | None, only_template: bool, as_json: bool) -> None:
@@ -45,9 +69,12 @@ def run_inspection(model: Model, top: int, label_name: str | None, only_template
         name: ([axis.heading for axis in model.axes(model.TABLE_NAMES.index(name))], model.weights_of(name, top, label))
         for name in dict.fromkeys(("transitions", *model.TABLE_NAMES))
     }
+    heading = "weight"
+    if hasattr(model, "parameters"):
+        tables, heading = _probabilities(model, top, label), "value"
     if as_json:
         listed = {
-            name: [{**dict(zip(headings, key, strict=True)), "weight": weight} for key, weight in weights.items()]
+            name: [{**dict(zip(headings, key, strict=True)), heading: weight} for key, weight in weights.items()]
             for name, (headings, weights) in tables.items()
         }
         print(json.dumps(_facts(model) | listed, indent=2))
@@ -58,13 +85,13 @@ def run_inspection(model: Model, top: int, label_name: str | None, only_template
             out.print(printable(f"{name.replace('_', ' '):<14} {_shown(value)}"))
     for name, (headings, weights) in tables.items():
         if weights:
-            blanks = [{"from": "(start)", "to": "(end)"}.get(heading, "") for heading in headings]
+            blanks = [{"from": "(start)", "to": "(end)"}.get(each, "") for each in headings]
             rows = [
                 (
                     *(blank if part is None else _shown(part) for blank, part in zip(blanks, key, strict=True)),
-                    f"{weight:+.3f}",
+                    f"{weight:+.3f}" if heading == "weight" else f"{weight:.4g}",
                 )
                 for key, weight in weights.items()
             ]
-            out.print(f"\nStrongest {name.replace('_', ' ')}", style="bold")
-            out.print(table((*headings, "weight"), rows, len(headings)))
+            out.print(f"\n{'Strongest ' * (heading == 'weight')}{name.replace('_', ' ')}", style="bold")
+            out.print(table((*headings, heading), rows, len(headings)))

@@ -61,12 +61,16 @@ class Recipe:
         drafter(kind, own)
         if is_counted(kind) and (trainer != "lbfgs" or settings.keys() & {"c1", "c2"}):
             raise ValueError(f"--model {kind} is fitted by counting or by EM, and takes no trainer or penalties")
-        chosen, fitting = _with_params(params, resolve_trainer(trainer), fitter_options(kind))
+        if is_counted(kind) and self.options != WeightOptions(span_constraints=self.options.span_constraints):
+            raise ValueError(f"--model {kind} has every weight, and takes no options on which exist")
+        chosen, fitting = _with_params(
+            params, None if is_counted(kind) else resolve_trainer(trainer), fitter_options(kind)
+        )
         return replace(
             self,
             kind=kind,
             own_options=own,
-            trainer=chosen,
+            trainer=chosen or self.trainer,
             fitter_options=fitting,
             settings=replace(self.settings, **settings),
         )
@@ -104,7 +108,7 @@ class Recipe:
         selection = data.corpus.selection
         fits = (
             selection
-            and selection.label is not None
+            and (selection.label is not None or not selection.names)
             and selection.width
             and len(selection.inputs) == data.encoder.n_columns
         )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 from queue import Queue
 from threading import Thread
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from crfkit.cli.model_input import check_format, giving_tags, suited_to, with_model_labels
 from crfkit.cli.questions import Answer, Questions
 from crfkit.cli.tag_with_lag import tag_with_lag
-from crfkit.cli.tagged_output import as_columns, as_json, as_ranked_columns, write
+from crfkit.cli.tagged_output import as_columns, as_json, as_ranked_columns, heading, write
 from crfkit.errors import DataError
 from crfkit.formats.examples import Example, Reading, ReadOptions
 from crfkit.formats.graphs import as_graph, as_tree
@@ -124,6 +125,9 @@ def run_tagging(model: Model, path: str, options: ReadOptions, asked: Questions,
     model, is_nested, held, n_done = giving_tags(model), model.kind == "skip-chain", list[Any](), 0
     with open_examples(path, replace(suited_to(model, options), by_token=asked.lag is not None)) as (examples, reading):
         groups = (_documents if is_nested else _groups_as_they_arrive if reading.is_live else _groups)(examples)
+        if reading.format == "series" and not asked.as_json:
+            groups = chain([next(groups)], groups)
+            write(heading(reading.selection.names) if reading.selection else "")
         if asked.lag is not None:
             return tag_with_lag(model, groups, reading, asked, lambda: _label_columns(reading) if overwrite else ())
         for group in groups:

@@ -34,12 +34,17 @@ def _labels(label: Any) -> tuple[Any, ...]:
 def as_columns(example: Example, labels: list[Any], into: Sequence[int]) -> str:
     if example.block:
         return with_labels(example.block, labels, into)
-    given = list(map(_labels, example.labels)) if example.labels else [()] * len(labels)
+    tokens = map(tuple, example.cells) if example.cells else example.tokens
+    given = list(map(_labels, example.labels)) if example.labels and not example.cells else [()] * len(labels)
     rows = (
         (*_fields(token), *reference, *_labels(label))
-        for token, reference, label in zip(example.tokens, given, labels, strict=True)
+        for token, reference, label in zip(tokens, given, labels, strict=True)
     )
     return "".join("\t".join(_BREAKS.sub(" ", str(field)) for field in row) + "\n" for row in rows) + "\n"
+
+
+def heading(names: Sequence[str]) -> str:
+    return "\t".join(_BREAKS.sub(" ", name) for name in (*names, "predicted")) + "\n"
 
 
 def as_ranked_columns(examples: list[Example], ranked: list[tuple[Any, float | None]], into: Sequence[int]) -> str:

@@ -24,7 +24,7 @@ def _unused_path_beside(output: Path) -> Path:
 
 
 def _cross_validate(data: TrainingData, recipe: Recipe, n_folds: int) -> None:
-    corpus, scores = data.corpus, defaultdict[str, list[float]](list)
+    corpus, scores = data.corpus.for_folds(n_folds), defaultdict[str, list[float]](list)
     folds, unit = make_folds(len(corpus), corpus.document_starts, n_folds, recipe.settings.random_state)
     for number, (kept, held_out) in enumerate(folds, 1):
         model = recipe.fit(replace(data, corpus=corpus.subset(kept))).model
@@ -50,7 +50,7 @@ def run_training(source: Source, recipe: Recipe, output: str | None, n_folds: in
             raise ValueError("--cv needs labels, and n_states is for data that has none")
         source = replace(source, options=replace(source.options, labelled=False))
     data = read_training_data(source, recipe.kind, recipe.earlier)
-    recipe.tell(data.describe())
+    recipe.tell(data.describe(recipe.kind))
     if n_folds:
         _cross_validate(data, replace(recipe, checkpoint=None), n_folds)
     if output is not None:

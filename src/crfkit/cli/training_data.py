@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from crfkit.cli.model_input import check_format, suited_to, with_model_labels
+from crfkit.cli.topologies import is_counted
 from crfkit.errors import DataError
 from crfkit.features.default import default_template
 from crfkit.features.encoder import Encoder
@@ -32,15 +33,16 @@ class TrainingData:
     encoder: Encoder
     numeric: NumericFeatures | None = None
 
-    def describe(self) -> str:
+    def describe(self, kind: str = "chain") -> str:
         corpus, selection, template = self.corpus, self.corpus.selection, self.encoder.template
         read = f"Read {len(corpus.X):,} sequences, {sum(map(len, corpus.X)):,} tokens ({corpus.format})."
+        template = None if is_counted(kind) and self.encoder.template_is_builtin else template
         features = f"Features: {template.source if template else 'numeric' if self.numeric else 'those in the file'}"
-        if not ((template or self.numeric) and selection and selection.label is not None):
+        if not (selection and self.encoder.form != "items"):
             return f"{read} {features}."
         columns = template.columns if template else range(len(selection.inputs))
         inputs = ", ".join(selection.name(selection.inputs[column]) for column in columns) or "no column"
-        return f"{read} Labels: {', '.join(map(selection.name, selection.labels))}. {features}, on {inputs}."
+        return f"{read} Labels: {', '.join(map(selection.name, selection.labels)) or 'none'}. {features}, on {inputs}."
 
 
 def _repeats_labels(corpus: Corpus, column: int) -> bool:
@@ -90,9 +92,17 @@ def read_training_data(source: Source, kind: str = "chain", earlier: Any = None)
     options = replace(source.options, two_labels=kind == "factorial")
     if earlier and (source.template or source.numeric or options.columns):
         raise ValueError("with --from, the features and columns are those of that model")
+    if is_counted(kind) and source.numeric and source.numeric != NumericFeatures(missing=source.numeric.missing):
+        raise ValueError(f"--model {kind} takes the columns as they are, without --lags, --bins or --no-standardize")
     if source.numeric and options.format == "auto":
         options = replace(options, format="series")
     corpus = read_with(source.data, suited_to(earlier, options) if earlier else options)
+    if options.labelled is False and corpus.format == "columns" and not options.columns:
+        # The file's other columns may be labels.
+        corpus = replace(
+            corpus, X=[[token if isinstance(token, str) else token[0] for token in tokens] for tokens in corpus.X]
+        )
+        corpus = replace(corpus, selection=corpus.selection and corpus.selection._replace(inputs=(0,)))
     if corpus.y and isinstance(corpus.y[0][0], tuple) != (kind == "factorial"):
         raise DataError("--model factorial, and no other, takes two or more label columns, as in --label-column 1,2")
     if earlier:

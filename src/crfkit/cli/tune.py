@@ -24,7 +24,7 @@ def run_tuning(source: Source, recipe: Recipe, grid: Grid, output: str | None, a
     )
     with Threads(recipe.n_jobs) as threads:
         inputs, starts = (
-            recipe.inputs(data, threads),
+            recipe.inputs(replace(data, corpus=data.corpus.for_folds(grid.n_folds)), threads),
             () if recipe.kind == "skip-chain" else data.corpus.document_starts,
         )
         trials = search(draft(*inputs), inputs[0], recipe.trainer, grid, starts)

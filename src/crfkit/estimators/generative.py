@@ -15,7 +15,6 @@ from crfkit.models.baum_welch import Generative, Hidden
 from crfkit.models.chain import ChainModel
 from crfkit.models.drafts import Job
 from crfkit.models.fitting import Fitting
-from crfkit.models.generating import generate
 from crfkit.models.generative_fitting import fit_generative
 from crfkit.models.given_parameters import model_of_parameters
 from crfkit.runtime.executor import Threads
@@ -23,6 +22,8 @@ from crfkit.runtime.jit import Array
 from crfkit.structures.design import WeightOptions
 from crfkit.training import LBFGS
 from crfkit.training.trainer import Settings
+
+_PARAMETERS = ("start_", "transitions_", "emissions_", "categories_", "means_", "variances_")
 
 
 @dataclass(eq=False, repr=False)
@@ -59,7 +60,7 @@ class _Generative(Predictor):
 
     def log_likelihood(self, X: Any) -> list[float]:
         """log p(x) for each sequence."""
-        return self._fitted.log_partition(X)
+        return self._fitted.log_likelihood(X)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Token accuracy, or without labels, the log-likelihood."""
@@ -67,7 +68,7 @@ class _Generative(Predictor):
 
     def generate(self, length: int, n: int = 1, random_state: int | None = None) -> tuple[list[Any], list[Any]]:
         """X and y for n new sequences."""
-        return generate(self._fitted, length, n, random_state)
+        return self._fitted.generate(length, n, random_state)
 
     def to_chain_crf(self) -> ChainCRF:
         """The fitted CRF whose weights are this model's log probabilities. It gives the same p(y | x)."""
@@ -75,33 +76,10 @@ class _Generative(Predictor):
         crf.model_, crf.classes_, crf.span_scheme_ = model, model.classes_, model.span_scheme
         return crf
 
-    @property
-    def start_(self) -> Array:
-        return self._fitted.parameters.links[-1]
-
-    @property
-    def emissions_(self) -> dict[str, Array]:
-        """For each categorical variable, (states, its `categories_`)."""
-        observer = self._fitted.observer
-        tables = np.split(self._fitted.parameters.emissions.T, observer.offsets[1:], axis=1)
-        return {each.name: table for each, table in zip(observer.categoricals, tables, strict=False)}
-
-    @property
-    def categories_(self) -> dict[str, list[Any]]:
-        return {each.name: each.values for each in self._fitted.observer.categoricals}
-
-    @property
-    def _units(self) -> Array:
-        return np.array([(each.centre, each.scale) for each in self._fitted.observer.gaussians]).reshape(-1, 2).T
-
-    @property
-    def means_(self) -> Array:
-        """(states, Gaussian variables), as is `variances_`."""
-        return self._fitted.parameters.means.T * self._units[1] + self._units[0]
-
-    @property
-    def variances_(self) -> Array:
-        return self._fitted.parameters.variances.T * self._units[1] ** 2
+    def __getattr__(self, name: str) -> Any:
+        if name not in _PARAMETERS:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return getattr(self._fitted, name)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -113,7 +91,7 @@ class HMM(_Generative):
     template : Template, optional
         Each rule is then a variable. Without one, each column is, or each key of a dict.
     n_states : int, optional
-        For data without labels. The states are then 0, 1, and so on.
+        For data with few labels or none. The states that have no label get numbers.
     emissions : "auto", "categorical" or "gaussian"
         By default floats are Gaussian, and text, integers and booleans are categories.
     smoothing : float
@@ -127,7 +105,7 @@ class HMM(_Generative):
     max_iter, tol
         Baum-Welch stops after 200 iterations, or when the loss falls by less than the fraction 1e-6.
     warm_start : bool
-        Start Baum-Welch from the present model.
+        Start Baum-Welch from the present model, with its states and categories.
 
     Attributes
     ----------
@@ -161,10 +139,6 @@ class HMM(_Generative):
         hmm.model_ = model_of_parameters(start, transitions, emissions, means, variances, labels, hmm.n_jobs)
         hmm.classes_ = hmm.model_.classes_
         return hmm
-
-    @property
-    def transitions_(self) -> Array:
-        return self._fitted.parameters.links[:-1]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -86,8 +86,8 @@ def check_labels(labels: Sequence[Any], number: int, like: type, position: int |
             raise DataTypeError(
                 f"sequence {number}, position {at if position is None else position}: the label {label!r:.40} is "
                 f"of type {type(label).__name__}; labels are all strings or all integers"
-                + ", and only training takes partial ones"
-                * is_partial(label)
+                + ", and only training takes partial ones" * is_partial(label)
+                + ", and an unknown one is None" * (isinstance(label, float) and label != label)
             )
 
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 from numbers import Real
 from typing import Any
 
@@ -22,7 +23,8 @@ EMISSIONS = ("auto", "categorical", "gaussian")
 _FEWEST_PER_SIGNATURE = 3
 # More names than this without a key are one bag, and not each a variable of yes or no.
 _MAX_FLAGS = 1000
-_KEY = re.compile("[:=]")
+_KEY_END = re.compile("[:=]")
+_MAX_KEY_DEPTH = 6
 
 
 def typed_columns(chunk: Chunk, n_columns: int, names: tuple[str, ...] | None) -> list[Array]:
@@ -85,45 +87,57 @@ def observer_of_columns(
     return Observer(True, tuple(categoricals), tuple(gaussians))
 
 
+def _keys(names: list[str], tokens: Array, ids: Array, is_gaussian: Array) -> list[str]:
+    """Each name's shortest start, up to a : or =, that no two attributes of one token share."""
+    keys, pending = names[:], np.flatnonzero(~is_gaussian)
+    for depth in range(_MAX_KEY_DEPTH):
+        ends = (next(islice(_KEY_END.finditer(names[k]), depth, None), None) for k in pending.tolist())
+        starts, groups = distinct(
+            [names[k][: end.start() if end else None] for k, end in zip(pending.tolist(), ends, strict=True)]
+        )
+        of_names = np.full(len(names), -1)
+        of_names[pending] = groups
+        pairs, counts = np.unique((tokens * len(starts) + of_names[ids])[of_names[ids] >= 0], return_counts=True)
+        is_shared = np.isin(groups, pairs[counts > 1] % max(len(starts), 1))
+        for k, group in zip(pending[~is_shared].tolist(), groups[~is_shared].tolist(), strict=True):
+            keys[k] = starts[group]
+        pending = pending[is_shared]
+    flags = [k for k, name in enumerate(names) if keys[k] == name and not is_gaussian[k]]
+    for k in flags if len(flags) > _MAX_FLAGS else ():
+        keys[k] = "(names)"
+    return keys
+
+
 def observer_of_attributes(shard: Shard, rules: Sequence[str], emissions: str) -> Observer:
     """Each of a template's `rules` is a variable, or else each key. Values besides 0 and 1 make it Gaussian."""
     vocabulary = Vocabulary()
     batch = shard.batch.renumbered(vocabulary.add(shard.names))
-    names, ids, values, tokens = (
-        vocabulary.names.strings(),
-        batch.attributes,
-        batch.values_or_ones(),
-        owners(batch.token_offsets),
-    )
-    is_valued = np.bincount(ids, (values != 0) & (values != 1), len(names)) > 0
-    is_gaussian = np.full(len(names), True) if emissions == "gaussian" else is_valued & (emissions == "auto")
-    marks = {name.removesuffix(f":{MISSING}"): k for k, name in enumerate(names) if name.endswith(f":{MISSING}")}
-    is_gaussian[list(marks.values())] = False
-    order, gaussians = np.argsort(ids, kind="stable"), []
+    names, ids, values = vocabulary.names.strings(), batch.attributes, batch.values_or_ones()
+    tokens, order = owners(batch.token_offsets), np.argsort(ids, kind="stable")
     starts = ids.searchsorted(np.arange(len(names) + 1), sorter=order)
+    is_gaussian = (np.bincount(ids, (values != 0) & (values != 1), len(names)) > 0) | (emissions == "gaussian")
+    if emissions == "categorical" and is_gaussian.any():
+        raise DataTypeError(
+            f"{names[is_gaussian.argmax()]!r} has numbers besides 0 and 1; to make them categories, give strings"
+        )
+    marks = {name.removesuffix(f":{MISSING}"): k for k, name in enumerate(names) if name.endswith(f":{MISSING}")}
+    is_gaussian[list(marks.values())], gaussians = False, []
     for k in np.flatnonzero(is_gaussian).tolist():
         own, mark = order[starts[k] : starts[k + 1]], marks.get(names[k])
         column = np.bincount(tokens[own], values[own], batch.n_tokens)
         column[tokens[order[starts[mark] : starts[mark + 1]]] if mark is not None else []] = np.nan
         gaussians.append(_gaussian(names[k], k, column))
 
-    if rules:
-        keys = [f"{k % len(rules)} {rules[k % len(rules)]}" for k in order[starts[:-1]].tolist()]
-    else:
-        keys = [_KEY.split(name, 1)[0] for name in names]
-        flags = [k for k, name in enumerate(names) if keys[k] == name and not is_gaussian[k]]
-        for k in flags if len(flags) > _MAX_FLAGS else ():
-            keys[k] = "(names)"
-    variables, of_names = distinct(keys)
-    pairs = np.unique((tokens * len(variables) + of_names[ids])[values != 0])
+    tokens, ids = tokens[values != 0], ids[values != 0]
+    of_rules = (f"{k % len(rules)} {rules[k % len(rules)]}" for k in order[starts[:-1]].tolist())
+    variables, of_names = distinct(list(of_rules) if rules else _keys(names, tokens, ids, is_gaussian))
+    present = np.unique(tokens * len(variables) + of_names[ids]) % max(len(variables), 1)
     is_optional, members = (
-        np.bincount(pairs % max(len(variables), 1), minlength=len(variables)) < batch.n_tokens,
+        np.bincount(present, minlength=len(variables)) < batch.n_tokens,
         [list[str]() for _ in variables],
     )
     for k in np.flatnonzero(~is_gaussian).tolist():
         members[of_names[k]] += [names[k]] * (not names[k].endswith(f":{MISSING}"))
     parts = zip(variables, members, is_optional.tolist(), strict=True)
-    categoricals = tuple(
-        Categorical(key, 0, sorted(own) + [f"{key}:{ABSENT}"] * optional) for key, own, optional in parts if own
-    )
-    return Observer(False, categoricals, tuple(gaussians))
+    found = (Categorical(key, 0, sorted(own) + [f"{key}:{ABSENT}"] * optional) for key, own, optional in parts if own)
+    return Observer(False, tuple(found), tuple(gaussians))

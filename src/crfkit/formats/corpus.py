@@ -9,6 +9,7 @@ from typing import Any
 from crfkit.errors import DataError
 from crfkit.formats.examples import ReadOptions
 from crfkit.formats.graphs import Graph, Links, Tree, as_graph, as_tree
+from crfkit.formats.numeric_rows import Table
 from crfkit.formats.partial_labels import look_partial, partial_label
 from crfkit.formats.reading import open_examples
 from crfkit.formats.selection import Column, Selection
@@ -39,6 +40,19 @@ class Corpus:
             [self.weights[k] for k in numbers],
         )
         return replace(self, X=X, y=y, weights=weights, document_starts=starts, links=[self.links[k] for k in numbers])
+
+    def for_folds(self, n_folds: int) -> "Corpus":
+        """A series of too few recordings is cut into stretches. Any other corpus stays as it is."""
+        if not isinstance(first := self.X[0], Table) or len(self) >= n_folds:
+            return self
+        cuts = [
+            (k, len(X) * at // n_folds, len(X) * (at + 1) // n_folds)
+            for k, X in enumerate(self.X)
+            for at in range(n_folds)
+        ]
+        X = [Table(self.X[k][start:end], first.columns) for k, start, end in cuts]
+        y, weights = [self.y[k][start:end] for k, start, end in cuts], [self.weights[k] for k, _, _ in cuts]
+        return replace(self, X=list(X), y=y, weights=weights, document_starts=[0], links=[None] * len(X))
 
     def documents(self) -> tuple[list[Any], list[Any]]:
         """X and y, each as a list of documents, which are lists of sequences."""

@@ -69,7 +69,7 @@ def detect_format(head: list[str], options: ReadOptions) -> str:
         return "svm-hmm"
     if has_inline_tags(filled):
         return "xml"
-    if not options.like and find_series_header(head, None, certain=False):
+    if not options.like and find_series_header(head, options, certain=False):
         return "series"
     if options.id_column or find_header(head, None, certain=False):
         return "csv"

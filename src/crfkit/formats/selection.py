@@ -20,7 +20,11 @@ class Selection(NamedTuple):
 
     @staticmethod
     def from_json(data: dict[str, Any], n_inputs: int) -> "Selection":
-        width, inputs, label = int(data["width"]), tuple(map(int, data["inputs"])), int(data["label"])
+        width, inputs, label = (
+            int(data["width"]),
+            tuple(map(int, data["inputs"])),
+            None if data["label"] is None else int(data["label"]),
+        )
         names, keys = (tuple(map(str, data[name])) for name in ("names", "keys"))
         found = Selection(
             bool(data["is_conllu"]), width, inputs, label, names, keys, tuple(map(int, data.get("more_labels", ())))

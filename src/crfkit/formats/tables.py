@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice, product
 from typing import Any, NamedTuple
 
-from crfkit.formats.examples import Example, Reading
+from crfkit.formats.examples import Example, Reading, ReadOptions
 from crfkit.formats.numeric_rows import Table, parse_cells
 from crfkit.formats.selection import Column, Selection
 
@@ -21,9 +21,10 @@ _DOCUMENT_NAMES = ("documentid", "docid", "document", "doc")
 _WORD_NAMES = ("word", "token", "words", "tokens", "form", "text")
 _LABEL_NAMES = ("label", "labels", "tag", "tags", "nertag", "nertags", "ner", "entity", "iob", "bio", "class")
 _RECORDING_NAMES = [stem + end for stem in ("recording", "series", "session", "trial", "run") for end in ("id", "")]
-_STATE_NAMES = ("state", "target", "activity", "regime")
-_TIME_NAMES = ("time", "timestamp", "date", "datetime", "t", "step", "index", "row", "frame", "unnamed0")
+_STATE_NAMES = ("state", "target", "activity", "regime", "status", "mode")
+_TIME_NAMES = ("time", "timestamp", "date", "datetime", "year", "t", "step", "index", "row", "frame", "unnamed0")
 _TITLE_ROWS = 10
+_DECIMAL = re.compile(r"(-?\d+)\.(\d+)")
 
 
 class Header(NamedTuple):
@@ -66,31 +67,42 @@ def _split(line: str, delimiter: str) -> list[str]:
     )
 
 
-def find_series_header(lines: Sequence[str], reading_like: Selection | None, *, certain: bool) -> Header | None:
-    """The first line of names that the model reads, or else over rows in which most columns hold numbers. Unless the
-    file is `certain` to be a series, some numbers must have a fraction, and no column may be named for words."""
-    wanted = {_key(reading_like.names[k]) for k in reading_like.inputs} if reading_like and reading_like.names else None
-    for (number, line), delimiter in product(enumerate(lines[:_TITLE_ROWS]), ";\t,|"):
-        names = _split(line, delimiter)
-        if wanted and certain:
+def _is_header_of_numbers(
+    names: list[str], rows: list[tuple[Any, ...]], delimiter: str, certain: bool, labelled: bool
+) -> bool:
+    """Unless the file is `certain` to be a series, most columns must hold numbers, and none be named for words."""
+    columns = [
+        each for each in zip(*rows, strict=True) if 2 * sum(isinstance(cell, float) for cell in each) > len(rows)
+    ]
+    cells = parse_cells(list(filter(None, names)), delimiter)
+    if not (columns and cells and len(cells) >= len(names) - 1 and all(isinstance(cell, str) for cell in cells)):
+        return False
+    has_fractions = any(isinstance(cell, float) and cell % 1 > 0 for column in columns for cell in column)
+    # Integers may be the ids of words. Without commas or a label's name, the first line may be a token like any other.
+    are_measures = has_fractions or (delimiter in ",;" and len(names) > 1 and _find(names, _ID_NAMES) is None)
+    is_named = delimiter in ",;" or not labelled or _find(names, _LABEL_NAMES + _STATE_NAMES) is not None
+    return certain or (
+        are_measures and is_named and _find(names, _WORD_NAMES) is None and 2 * len(columns) >= len(names) - 2
+    )
+
+
+def find_series_header(lines: Sequence[str], options: ReadOptions, *, certain: bool) -> Header | None:
+    """The first line with the names that the model reads, or else of names over numbers."""
+    like, labelled = options.like, bool(options.labelled)
+    wanted = {_key(like.names[k]) for k in like.inputs} if like and like.names else None
+    # A single column needs no delimiter, but a title is not a header of one column while there is a wider one.
+    for least, (number, line), delimiter in product((2, 1)[: 2 - labelled], enumerate(lines[:_TITLE_ROWS]), ";\t,|"):
+        if len(names := _split(line, delimiter)) < least:
+            continue
+        if wanted:
             if wanted <= set(map(_key, names)):
                 return Header(number, delimiter, names)
             continue
         rows = [parse_cells(row, delimiter) for each in lines[number + 1 :] if any(row := _split(each, delimiter))]
-        rows = [row for row in rows if len(row) == len(names)] if len(names) > 1 else []
-        columns = [
-            column
-            for column in zip(*rows, strict=True)
-            if 2 * sum(isinstance(cell, float) for cell in column) > len(rows)
-        ]
-        is_header = sum(map(bool, names)) >= len(names) - 1 and all(
-            isinstance(cell, str) for cell in parse_cells(list(filter(None, names)), delimiter)
-        )
-        has_fractions = any(isinstance(cell, float) and cell % 1 > 0 for column in columns for cell in column)
-        is_plain = has_fractions and _find(names, _WORD_NAMES) is None and 2 * len(columns) >= len(names) - 2
-        # Without commas or a label column's name, the first line may be a token like any other.
-        is_named = delimiter in ",;" or _find(names, _LABEL_NAMES + _STATE_NAMES) is not None
-        if is_header and columns and 2 * len(rows) >= len(lines) - number - 1 and (certain or (is_plain and is_named)):
+        rows = [row for row in rows if len(row) == len(names)]
+        if 2 * len(rows) >= len(lines) - number - 1 and _is_header_of_numbers(
+            names, rows, delimiter, certain, labelled
+        ):
             return Header(number, delimiter, names)
     return None
 
@@ -184,9 +196,9 @@ def read_series(lines: Iterator[str], reading: Reading) -> Iterator[Example]:
     like, id_column, head, header = reading.options.like, reading.options.id_column, [], None
     for line in islice(lines, 200):
         head.append(line)
-        if like and like.names and (header := find_series_header(head, like, certain=True)):
+        if like and like.names and (header := find_series_header(head, reading.options, certain=True)):
             break
-    if not (header := header or find_series_header(head, like, certain=True)):
+    if not (header := header or find_series_header(head, reading.options, certain=True)):
         wanted = f"with {', '.join(map(like.name, like.inputs))}" if like and like.names else "over columns of numbers"
         raise reading.error(1, f"found no header {wanted}")
     recording = _find(header.names, [*_RECORDING_NAMES, *_ID_NAMES[:-1]])
@@ -227,18 +239,20 @@ def _examples(lines: Iterator[str], header: Header, keys: list[int], reading: Re
             seen.add(current := key)
         fields = tuple([row[index] for index in selection.inputs])
         example.tokens.append(
-            parse_cells(fields, header.delimiter)
-            if reading.format == "series"
-            else fields
-            if len(fields) > 1
-            else fields[0]
+            parse_cells(fields, header.delimiter) if is_series else fields if len(fields) > 1 else fields[0]
         )
         if example.cells is not None:
             example.cells.append(row[: len(names)] + [""] * (len(names) - len(row)))
         if example.labels is not None:
             labels = tuple([row[index] for index in selection.labels])
             if not all(labels) and options.labelled and not options.partial:
-                raise reading.error(number, "the label is empty")
+                raise reading.error(number, "the label is empty; if that means unknown, give --partial")
+            if is_series and "." in labels[0] and (match := _DECIMAL.fullmatch(labels[0])):
+                # A column of integers with gaps is often saved as floats.
+                if match[2].strip("0") and options.labelled:
+                    fault = f"the label, in {names[selection.labels[0]]}, is {labels[0]}"
+                    raise reading.error(number, f"{fault}; name another column with --label-column")
+                labels = (match[1], *labels[1:])
             example.labels.append(labels if len(labels) > 1 else labels[0])
         if options.by_token:
             yield example

@@ -15,7 +15,9 @@ def make_folds(
     Documents stay whole when there are enough of them, because their sentences share names.
     """
     if n_sequences < n_folds:
-        raise DataError(f"{n_folds} folds need at least {n_folds} sequences, and there are {n_sequences}")
+        raise DataError(
+            f"{n_folds} folds need at least {n_folds} sequences, and there are {n_sequences}; cut long ones"
+        )
     by_document = len(document_starts) >= n_folds
     sizes = np.diff([*(document_starts if by_document else range(n_sequences)), n_sequences])
     fold_of = np.repeat(np.random.default_rng(seed).permutation(len(sizes)) % n_folds, sizes)

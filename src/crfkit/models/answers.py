@@ -12,20 +12,28 @@ from crfkit.runtime.memory import require_memory
 
 R = TypeVar("R")
 
+# Sequences longer than this become lists quicker one by one than by cutting one list.
+_LONG = 100
+
 
 def _cut(flat: list[R], offsets: Array) -> list[list[R]]:
-    return [flat] if len(offsets) == 2 else [flat[start:end] for start, end in pairwise(offsets.tolist())]
+    return [flat[start:end] for start, end in pairwise(offsets.tolist())]
 
 
-def _named(labels: Any, ids: Array) -> list[Any]:
+def _named(labels: Any, ids: Array, offsets: Array) -> list[list[Any]]:
     are_numbers = type(labels[0]) is int and labels == tuple(range(len(labels)))
-    return (ids if are_numbers else np.array(labels, object).take(ids)).tolist()
+    named = ids if are_numbers else np.array(labels, object).take(ids)
+    if offsets[-1] > _LONG * len(offsets):
+        return [named[start:end].tolist() for start, end in pairwise(offsets.tolist())]
+    return _cut(named.tolist(), offsets)
 
 
 def spelt(model: Any, chunk: Chunk, ids: Array) -> list[list[Any]]:
     """By label column and sequence."""
-    columns = model.label_columns
-    return [_cut(_named(labels, ids[k :: len(columns)]), chunk.offsets) for k, labels in enumerate(columns)]
+    return [
+        _named(labels, ids[k :: len(model.label_columns)], chunk.offsets)
+        for k, labels in enumerate(model.label_columns)
+    ]
 
 
 def labellings(model: Any, chunk: Chunk, ids: Array) -> list[Any]:

@@ -14,6 +14,7 @@ from crfkit.runtime.executor import Threads
 from crfkit.runtime.jit import Array
 from crfkit.runtime.memory import aligned_zeros, balanced_ranges, offsets_of, owners
 from crfkit.structures.emitting import Emitting, add_expected_counts, add_guessed_counts, padded_rows, unpadded_rows
+from crfkit.structures.layout import MAX_LABELS
 from crfkit.structures.protocol import Changes
 
 
@@ -41,6 +42,8 @@ class Hidden(Generative):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_number("n_states", self.n_states, 1, whole=True, optional=True)
+        if (self.n_states or 0) > MAX_LABELS:
+            raise ValueError(f"n_states must be at most {MAX_LABELS:,}")
         check_number("n_init", self.n_init, 1, whole=True)
 
 

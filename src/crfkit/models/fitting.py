@@ -82,20 +82,25 @@ def fit_draft(draft: Draft, job: Job, fitting: Fitting) -> Fit:
     )
 
 
+def training_info(
+    trainer: Any, outcome: Outcome, n_sequences: int, n_tokens: int, **penalties: float
+) -> dict[str, Any]:
+    sizes = {"sequences": n_sequences, "tokens": n_tokens, "iterations": len(outcome.history)}
+    return {
+        "training": {
+            "trainer": repr(trainer),
+            **penalties,
+            **sizes,
+            "loss": outcome.loss,
+            "stop_reason": outcome.stop_reason,
+        }
+    }
+
+
 def finished(draft: Draft, trainer: Any, job: Job, outcome: Outcome) -> Fit:
     design, offsets = draft.design, draft.design.problem.structure.example_offsets
-    training = {
-        "trainer": repr(trainer),
-        "c1": float(job.settings.c1),
-        "c2": float(job.settings.c2),
-        "sequences": len(offsets) - 1,
-        "tokens": int(offsets[-1]) // len(draft.model.label_columns),
-        "iterations": len(outcome.history),
-        "loss": outcome.loss,
-        "stop_reason": outcome.stop_reason,
-    }
+    sizes = len(offsets) - 1, int(offsets[-1]) // len(draft.model.label_columns)
+    info = training_info(trainer, outcome, *sizes, c1=float(job.settings.c1), c2=float(job.settings.c2))
     voters = None if outcome.voters is None else np.array(list(map(design.model_weights, outcome.voters)))
-    model = replace(
-        draft.model, weights=design.model_weights(outcome.weights), voters=voters, info={"training": training}
-    )
+    model = replace(draft.model, weights=design.model_weights(outcome.weights), voters=voters, info=info)
     return Fit(model.without_zeros(), outcome, draft.n_stray_spans)

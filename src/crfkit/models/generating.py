@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from crfkit.features.observer import ABSENT
-from crfkit.models.generative import HiddenMarkovModel
+from crfkit.formats.numeric_rows import Table
 from crfkit.runtime.checks import check_number
 from crfkit.runtime.jit import Array, kernel
 from crfkit.runtime.memory import require_memory
@@ -29,29 +29,31 @@ def _cumulative(probabilities: Array) -> Array:
     return sums / sums[:, -1:]
 
 
-def _as_tokens(model: HiddenMarkovModel, columns: list[Array]) -> Any:
+def _as_tokens(model: Any, columns: list[Array]) -> Any:
     """One sequence in the form that the model takes, from its categoricals and then its Gaussians."""
     observer, encoder = model.observer, model.encoder
     if not observer.reads_columns:
         n = len(observer.categoricals)
-        return [
+        items = [
             dict.fromkeys((name for name in row[:n] if not name.endswith(ABSENT)), 1.0)
             | dict(zip((each.name for each in observer.gaussians), row[n:], strict=True))
             for row in zip(*(column.tolist() for column in columns), strict=True)
         ]
+        if encoder.form != "arrays":
+            return items
+        return np.array([[item.get(str(column), 0.0) for column in range(encoder.n_columns)] for item in items])
     cells = np.full((len(columns[0]), encoder.n_columns), None)
     for variable, column in zip(observer.variables, columns, strict=True):
         cells[:, variable.column] = column
     if encoder.form == "tokens":
         return cells[:, 0].tolist() if encoder.n_columns == 1 else list(map(tuple, cells.tolist()))
-    return (
-        cells
-        if any(isinstance(each, str) for variable in observer.categoricals for each in variable.values)
-        else np.array(cells.tolist())
-    )
+    is_text = any(isinstance(each, str) for variable in observer.categoricals for each in variable.values)
+    if is_text or encoder.column_names:
+        return Table(map(tuple, cells.tolist()), encoder.column_names or range(encoder.n_columns))
+    return np.array(cells.tolist())
 
 
-def generate(model: HiddenMarkovModel, length: int, n: int, random_state: int | None) -> tuple[list[Any], list[Any]]:
+def generate(model: Any, length: int, n: int, random_state: int | None) -> tuple[list[Any], list[Any]]:
     check_number("length", length, 1, whole=True)
     check_number("n", n, 1, whole=True)
     observer, parameters, random = model.observer, model.parameters, np.random.default_rng(random_state)

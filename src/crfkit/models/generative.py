@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from crfkit.features.chunks import CHUNK_TOKENS
 from crfkit.features.encoder import Encoder
 from crfkit.features.observer import Observer
 from crfkit.features.shard import Chunk
@@ -16,6 +15,7 @@ from crfkit.labels.schemes import allowed_links
 from crfkit.models import answers, queries
 from crfkit.models.chain import ChainModel
 from crfkit.models.constraints import Constraints
+from crfkit.models.generating import generate
 from crfkit.runtime.executor import Threads
 from crfkit.runtime.jit import Array
 from crfkit.runtime.memory import require_memory
@@ -25,6 +25,9 @@ from crfkit.structures.support import NO_WEIGHTS, Support
 
 # A weight is finite. This one is so low that its exponential is 0.
 LOG_OF_ZERO = -1e4
+
+# Tokens cost so little here that a chunk needs many to bury the cost of its calls.
+CHUNK_TOKENS = 25_000
 
 
 def _log(probabilities: Array) -> Array:
@@ -54,10 +57,6 @@ class Parameters(NamedTuple):
 def _links_layout(allowed: Array) -> ChainLayout:
     n = allowed.shape[1]
     return ChainLayout(n, NO_WEIGHTS, NO_WEIGHTS, Support.of_mask(np.arange(n + 2)[:, None] <= np.full(n, n)), allowed)
-
-
-def large_chunk(n_states: int) -> int:
-    return max(CHUNK_TOKENS, (1 << 17) // n_states)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,6 +96,42 @@ class HiddenMarkovModel(ChainModel):
         linear, squared, _ = np.split(rest, 3)
         return Parameters(np.exp(link_table[:-1]), np.exp(logs), -0.5 * linear / squared, -0.5 / squared)
 
+    @property
+    def start_(self) -> Array:
+        return self.parameters.links[-1]
+
+    @property
+    def emissions_(self) -> dict[str, Array]:
+        """For each categorical variable, (states, its `categories_`)."""
+        observer = self.observer
+        tables = np.split(self.parameters.emissions.T, observer.offsets[1:], axis=1)
+        return {each.name: table for each, table in zip(observer.categoricals, tables, strict=False)}
+
+    @property
+    def categories_(self) -> dict[str, list[Any]]:
+        return {each.name: each.values for each in self.observer.categoricals}
+
+    @property
+    def _units(self) -> Array:
+        return np.array([(each.centre, each.scale) for each in self.observer.gaussians]).reshape(-1, 2).T
+
+    @property
+    def means_(self) -> Array:
+        """(states, Gaussian variables), as is `variances_`."""
+        return self.parameters.means.T * self._units[1] + self._units[0]
+
+    @property
+    def variances_(self) -> Array:
+        return self.parameters.variances.T * self._units[1] ** 2
+
+    @property
+    def transitions_(self) -> Array:
+        return self.parameters.links[:-1]
+
+    def generate(self, length: int, n: int = 1, random_state: int | None = None) -> tuple[list[Any], list[Any]]:
+        """X and y for n new sequences."""
+        return generate(self, length, n, random_state)
+
     @cached_property
     def _emitting_weights(self) -> Array:
         return self.parameters.emitting_weights(self.observer, self.layout.allowed)
@@ -107,9 +142,7 @@ class HiddenMarkovModel(ChainModel):
             return present(chunk, query(structure, self._emitting_weights))
 
         with Threads(self.n_jobs) as threads:
-            return [
-                each for part in threads.stream(answer, self.chunks(X, large_chunk(len(self.labels)))) for each in part
-            ]
+            return [each for part in threads.stream(answer, self.chunks(X, CHUNK_TOKENS)) for each in part]
 
     def predict(self, X: Any, constraints: Constraints | None = None) -> list[Any]:
         """The most probable states of each sequence."""
@@ -120,6 +153,8 @@ class HiddenMarkovModel(ChainModel):
     def log_partition(self, X: Any) -> list[float]:
         """log p(x) for each sequence."""
         return self._ask_directly(queries.log_partitions, lambda _, found: found.tolist(), X)
+
+    log_likelihood = log_partition
 
     def predict_proba(self, X: Any) -> list[Array]:
         """For each sequence, an array of (tokens, states) probabilities."""

@@ -3,33 +3,32 @@
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
 
 from crfkit.errors import DataError
-from crfkit.features.batch import Batch
 from crfkit.features.chunks import chunks_of, each_sequence, length_of, numbered_sequences
-from crfkit.features.dataset import LabelNumbering, checked_weights, labelled_sequences
+from crfkit.features.dataset import LabelNumbering, checked_weights, is_partial, labelled_sequences
 from crfkit.features.encoder import Encoder
 from crfkit.features.observer import as_column, signatures
 from crfkit.features.shard import Chunk
 from crfkit.labels.schemes import allowed_links
 from crfkit.models.baum_welch import BaumWelch, Generative, Hidden, Part
 from crfkit.models.drafts import Job
-from crfkit.models.fitting import Fit, Fitting
-from crfkit.models.generative import HiddenMarkovModel, NaiveBayesModel, Parameters, large_chunk
+from crfkit.models.fitting import Fit, Fitting, training_info
+from crfkit.models.generative import CHUNK_TOKENS, HiddenMarkovModel, NaiveBayesModel, Parameters
 from crfkit.models.label_column import Known, LabelColumn, renumbered, settle_labels
+from crfkit.models.starting_points import at_random, from_labels
 from crfkit.networks.em import run_em
 from crfkit.runtime.jit import Array
 from crfkit.structures.emitting import Emitting
-from crfkit.structures.layout import MAX_LABELS
 from crfkit.structures.protocol import NO_CHANGES, Changes
 from crfkit.training.loop import Outcome
 
 _MAX_ITER = 200
 _TOL = 1e-6
-_MAX_CLUSTERED = 10_000
 
 
 def _read(X: Any, y: Any, sample_weight: Any) -> tuple[Chunk, list[Any], Array]:
@@ -45,22 +44,44 @@ def _read(X: Any, y: Any, sample_weight: Any) -> tuple[Chunk, list[Any], Array]:
     return whole, [row[2] for row in rows], weights[whole.numbers]
 
 
-def _states(job: Job, whole: Chunk, y: list[Any], options: Generative, start: Any) -> LabelColumn | None:
-    """None if no label is known."""
-    numbering, ids = LabelNumbering(takes_partial=True), list[int]()
+def _states(job: Job, whole: Chunk, y: list[Any], options: Generative, start: Any) -> LabelColumn:
+    """Where no label is known, it has no `ids`. With partial labels, there may be more states than labels."""
+    numbering, ids, n_states = LabelNumbering(takes_partial=True), list[int](), getattr(options, "n_states", None) or 0
     for number, labels in zip(whole.numbers, y, strict=True) if y[0] is not None else ():
         numbering.check(labels, number)
         ids.extend(numbering.number(labels))
-    if set(numbering.numbers) <= {None}:
-        return None
-    wanted = replace(job.options, span_constraints=job.options.span_constraints and isinstance(options, Hidden))
-    known = Known(start.labels, start.span_scheme) if start else Known()
-    column = settle_labels(numbering.labels(), np.array(ids, np.int32), whole.offsets, whole.numbers, wanted, known)
-    if not start or set(column.labels) != set(start.labels):
+    given = numbering.labels()
+    named = {label for each in given for label in (each or () if is_partial(each) else [each])}
+    if not (named or start or n_states):
+        raise DataError(
+            "no label is known" + ", so say how many states there are with n_states" * isinstance(options, Hidden)
+        )
+    known, is_complete = Known(), bool(given) and not any(map(is_partial, given))
+    if start and not is_complete:
+        known = Known(start.labels, start.span_scheme)
+    elif n_states > len(named) and not is_complete:
+        spare = (f"state {k}" if any(isinstance(each, str) for each in named) else k for k in count())
+        known = Known(tuple(islice((each for each in spare if each not in named), n_states - len(named))))
+    if not named:
+        column = LabelColumn(
+            tuple(known.labels),
+            NO_CHANGES.rows,
+            known.scheme,
+            0,
+            np.ones((1, len(known.labels)), bool),
+            NO_CHANGES.rows,
+        )
+    else:
+        wanted = replace(job.options, span_constraints=job.options.span_constraints and isinstance(options, Hidden))
+        column = settle_labels(given, np.array(ids, np.int32), whole.offsets, whole.numbers, wanted, known)
+    expected = len(start.labels) if start and not is_complete else n_states or len(column.labels)
+    if len(column.labels) != expected:
+        raise DataError(f"there are {len(column.labels)} labels, and the model has {expected} states")
+    if not start or column.sets is None:
         return column
-    order = renumbered(np.arange(len(start.labels)), start.labels, column.labels)
-    sets = None if column.sets is None else column.sets[:, order]
-    return column._replace(labels=start.labels, ids=renumbered(column.ids, column.labels, start.labels), sets=sets)
+    return column._replace(
+        labels=start.labels, sets=column.sets[:, renumbered(np.arange(expected), start.labels, column.labels)]
+    )
 
 
 def _add_unknown_words(steps: BaumWelch, encoder: Encoder, guesses: Iterable[tuple[Array, Array]]) -> None:
@@ -78,119 +99,67 @@ def _add_unknown_words(steps: BaumWelch, encoder: Encoder, guesses: Iterable[tup
         steps.prior[own] += np.outer(0.2 ** np.arange(len(own)), counts[number])
 
 
-def _random_guesses(steps: BaumWelch, n_states: int, random: np.random.Generator) -> Iterator[tuple[Array, Array]]:
-    """States start from clusters of the numbers, or else from a random leaning of each category."""
-    parts = [part.structure for part in steps.parts]
-    numbers = [np.nan_to_num(part.numbers.T) for part in parts]
-    if not len(parts[0].numbers):
-        leanings = random.gumbel(size=(len(steps.prior), n_states))
-        scores = (
-            Batch(part.example_offsets, part.token_offsets, part.categories).matrix(len(leanings)) @ leanings
-            for part in parts
-        )
-    else:
-        from sklearn.cluster import KMeans
-
-        sample = np.unique(random.permutation(np.vstack(numbers))[:_MAX_CLUSTERED], axis=0)
-        centres = random.normal(size=(n_states, sample.shape[1]))
-        found = (
-            KMeans(min(n_states, len(sample)), n_init=1, random_state=random.integers(2**31))
-            .fit(sample)
-            .cluster_centers_
-        )
-        centres[: len(found)] = found
-        scores = (8 * (each @ centres.T - 0.5 * (centres**2).sum(axis=1)) for each in numbers)
-    for each in scores:
-        shares = np.exp(each - each.max(axis=1, keepdims=True)) + 1e-4
-        yield shares / shares.sum(axis=1, keepdims=True), np.arange(len(shares), dtype=np.int32)
+def _encoder(job: Job, whole: Chunk, options: Generative) -> Encoder:
+    filled = (
+        k
+        for k, each in enumerate(whole.sequences)
+        if type(each) is not list or any(token is not None for token in each)
+    )
+    first = next(filled, 0)
+    encoder = job.encoder or Encoder.suited_to(whole.sequences[first], whole.numbers[first], job.template)
+    return encoder.with_tokenizer(job.tokenizer, whole).with_observer(options.emissions, whole)
 
 
-def fit_generative(job: Job, X: Any, y: Any, sample_weight: Any, fitting: Fitting, options: Generative) -> Fit:
-    """`Hidden` options make it a hidden Markov model. A model to start from keeps its variables."""
-    kind, start = HiddenMarkovModel if isinstance(options, Hidden) else NaiveBayesModel, fitting.start
-    if job.base or job.checkpoint or job.class_weight or fitting.dev or not (start is None or type(start) is kind):
-        raise ValueError(
-            "this model is fitted by counting, and takes no earlier model, checkpoint, class weights or development set"
-        )
-    whole, y, weights = _read(X, y, sample_weight)
-    column, n_states = _states(job, whole, y, options, start), getattr(options, "n_states", None)
-    if not (column or start or (n_states and n_states <= MAX_LABELS)):
-        raise DataError(
-            "no label is known"
-            + f", so say how many states there are with n_states, up to {MAX_LABELS:,}" * isinstance(options, Hidden)
-        )
-    labels, scheme = (
-        (column.labels, column.scheme)
-        if column
-        else (start.labels, start.span_scheme)
-        if start
-        else (tuple(range(n_states or 0)), None)
-    )
-    if (n_states or len(labels)) != len(labels) or (start and set(labels) != set(start.labels)):
-        raise DataError(
-            f"there are {len(labels)} labels, and the model has {n_states or len(start.labels if start else ())} states"
-        )
-    first = next(
-        (
-            k
-            for k, each in enumerate(whole.sequences)
-            if type(each) is not list or any(token is not None for token in each)
-        ),
-        0,
-    )
-    encoder = (
-        start.encoder
-        if start
-        else job.encoder or Encoder.suited_to(whole.sequences[first], whole.numbers[first], job.template)
-    )
-    encoder = encoder if start else encoder.with_tokenizer(job.tokenizer, whole).with_observer(options.emissions, whole)
+def _parts(encoder: Encoder, whole: Chunk, weights: Array, column: LabelColumn) -> Iterator[Part]:
     assert encoder.observer
     if not encoder.observer.names.size:
         raise DataError("there is no data: nothing is observed")
-
-    sets, rows = column.masks() if column else (np.zeros((0, 0)), NO_CHANGES.rows)
-    parts, done, table, n_categories = [], 0, np.where(sets, 0, -np.inf), int(encoder.observer.offsets[-1])
-    for chunk in chunks_of(zip(whole.numbers, whole.sequences, strict=True), large_chunk(len(labels))):
+    (sets, rows), done = column.masks(), 0
+    table, sizes = (
+        np.ascontiguousarray(np.where(sets, 0, -np.inf)),
+        (int(encoder.observer.offsets[-1]), len(column.labels)),
+    )
+    for chunk in chunks_of(zip(whole.numbers, whole.sequences, strict=True), CHUNK_TOKENS):
         first, done = done, done + len(chunk.sequences)
         known = Changes(table, rows[whole.offsets[first] : whole.offsets[done]])
-        parts.append(Part(Emitting.of(encoder.observe(chunk), n_categories, len(labels)), weights[first:done], known))
-    steps = BaumWelch(parts, encoder.observer, allowed_links(scheme, labels), options, job.threads)
-    shares = sets / sets.sum(axis=1, keepdims=True)
-    guesses = [(shares, part.known.rows) for part in parts]
-    if column:
-        _add_unknown_words(steps, encoder, [((shares == 1) * 1.0, own) for _, own in guesses])
+        yield Part(Emitting.of(encoder.observe(chunk), *sizes), weights[first:done], known)
 
-    def starts() -> Iterator[Parameters]:
-        random = np.random.default_rng(job.settings.random_state)
-        if isinstance(start, HiddenMarkovModel):
-            yield start.parameters
-        elif column:
-            yield steps.maximise(steps.count(guesses))
-        else:
-            yield from (
-                steps.maximise(steps.count(_random_guesses(steps, len(labels), random)))
-                for _ in range(getattr(options, "n_init", 1))
-            )
 
-    if column and column.sets is None:
-        parameters = steps.maximise(steps.count(guesses))
+def fit_generative(job: Job, X: Any, y: Any, sample_weight: Any, fitting: Fitting, options: Generative) -> Fit:
+    """`Hidden` options make it a hidden Markov model. EM goes on from a model to start from, with its variables."""
+    is_chain = isinstance(options, Hidden)
+    kind = HiddenMarkovModel if is_chain else NaiveBayesModel
+    if job.base or job.checkpoint or job.class_weight or fitting.dev or type(fitting.start) not in (kind, type(None)):
+        raise ValueError("this model takes no earlier model, checkpoint, class weights or development set")
+    whole, y, weights = _read(X, y, sample_weight)
+    column = _states(job, whole, y, options, fitting.start)
+    start: Any = None if column.sets is None else fitting.start
+    encoder, sets = start.encoder if start else _encoder(job, whole, options), column.masks()[0]
+    parts, allowed = list(_parts(encoder, whole, weights, column)), allowed_links(column.scheme, column.labels)
+    assert encoder.observer
+    steps = BaumWelch(parts, encoder.observer, allowed, options, job.threads)
+    # A token that may have any label says nothing about any.
+    shares = sets / sets.sum(axis=1, keepdims=True) * (~sets.all(axis=1, keepdims=True) | (column.sets is None))
+    if len(column.ids):
+        _add_unknown_words(steps, encoder, [((shares == 1) * 1.0, part.known.rows) for part in parts])
+
+    if column.sets is None:
+        parameters = from_labels(steps, shares)
         loss, history, reason = steps.expect(parameters)[1], list[Any](), "counted: all labels are known"
     else:
-        limits = job.settings.max_iter or _MAX_ITER, _TOL if job.settings.tol is None else job.settings.tol
-        parameters, loss, history, reason = min(
-            (run_em(each, steps.expect, steps.maximise, *limits) for each in starts()), key=lambda run: run.loss
+        random, tol = (
+            np.random.default_rng(job.settings.random_state),
+            _TOL if job.settings.tol is None else job.settings.tol,
         )
-    model = kind.of(parameters, labels, scheme, encoder)
-    training = {
-        "trainer": repr(options),
-        "sequences": len(weights),
-        "tokens": int(whole.offsets[-1]),
-        "iterations": len(history),
-        "loss": loss,
-        "stop_reason": reason,
-    }
-    return Fit(
-        replace(model, info={"training": training}),
-        Outcome(model.weights, loss, history, reason),
-        column.n_stray_spans if column else 0,
+        starts: Iterable[Parameters] = (
+            at_random(steps, len(column.labels), is_chain, random) for _ in range(getattr(options, "n_init", 1))
+        )
+        is_informed = len(column.ids) and shares[np.unique(column.masks()[1])].any(axis=0).all()
+        starts = [start.parameters] if start else [from_labels(steps, shares)] if is_informed else starts
+        runs = (run_em(each, steps.expect, steps.maximise, job.settings.max_iter or _MAX_ITER, tol) for each in starts)
+        parameters, loss, history, reason = min(runs, key=lambda run: run.loss)
+    outcome = Outcome(
+        (model := kind.of(parameters, column.labels, column.scheme, encoder)).weights, loss, history, reason
     )
+    info = training_info(options, outcome, len(weights), int(whole.offsets[-1]))
+    return Fit(replace(model, info=info), outcome, column.n_stray_spans)

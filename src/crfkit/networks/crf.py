@@ -73,9 +73,13 @@ def unroll(model: Any, example: Any) -> UnrolledCRF:
     )
     states = {name: list(columns[at % n]) for at, name in enumerate(labels)}
     states |= {f"x{t}": [token] for t, token in enumerate(tokens)}
-    scopes, tables = [], []
+    scopes, tables = [], list[Array]()
     with interpreted():  # One example takes less time to score than its kernels would to compile.
         for variables, scores in _factors(structure, model.padded_weights):
+            if len(variables) > 1 and model.kind in ("maxent", "naive-bayes"):
+                # Every row of these transitions is the same, so they belong to the later label alone.
+                tables[-1] = tables[-1] * np.exp(scores[0, : len(columns[0])] - scores[0].max())
+                continue
             scores = scores[tuple(slice(len(columns[each % n])) for each in variables)]
             scopes.append([f"x{variables[0] // n}"] * (len(variables) == 1) + [labels[each] for each in variables])
             tables.append(np.exp(scores - scores.max()))

@@ -78,6 +78,8 @@ class Network:
 
     def open_path(self, a: Any, b: Any, given: Any = ()) -> list[Name] | None:
         """A shortest path that lets them depend on each other, or None if they are independent."""
+        if isinstance(given, Mapping) and not all(np.isscalar(state) for state in given.values()):
+            raise DataError("soft evidence blocks no path; give only the variables that are observed for certain")
         return open_path(self.graph, self.named(a), self.named(b), set(self.named(() if given is None else given)))
 
     def markov_blanket(self, variable: Name) -> set[Name]:

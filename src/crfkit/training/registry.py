@@ -21,10 +21,6 @@ TRAINERS: dict[str, type[Trainer]] = {
 }
 
 
-class UnsuitedTrainer(ValueError):
-    """The trainer is not defined for the model, the data or the penalties."""
-
-
 def check_suited(trainer: Trainer, problem: Problem, settings: Settings) -> None:
     """A trainer that has needs says so in a method `obstacle`."""
 
@@ -36,7 +32,7 @@ def check_suited(trainer: Trainer, problem: Problem, settings: Settings) -> None
     if reason := obstacle(trainer):
         own = next((name for name, kind in TRAINERS.items() if kind is type(trainer)), type(trainer).__name__)
         suited = (name for name, kind in TRAINERS.items() if not obstacle(kind()))
-        raise UnsuitedTrainer(f"{own} {reason}; this model takes {', '.join(suited)}")
+        raise ValueError(f"{own} {reason}; this model takes {', '.join(suited)}")
 
 
 def resolve_trainer(trainer: Any) -> Trainer:
