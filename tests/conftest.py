@@ -1,12 +1,14 @@
 import os
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from crfkit import read_corpus
+from crfkit.cli.app import main
 
 settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -44,8 +46,22 @@ def python(tmp_path):
 
 
 @pytest.fixture
-def crfkit(python):
-    return lambda *arguments, **options: python("-m", "crfkit", *arguments, **options)
+def crfkit(python, tmp_path, monkeypatch, capfd):
+    """Runs a command: in this process, which is far quicker, unless it needs standard input or an environment."""
+
+    def run(*arguments, status=0, **options):
+        if options:
+            return python("-m", "crfkit", *arguments, status=status, **options)
+        capfd.readouterr()
+        with monkeypatch.context() as patch, warnings.catch_warnings(), pytest.raises(SystemExit) as stop:
+            patch.chdir(tmp_path)
+            patch.setattr(sys, "argv", ["crfkit", *map(str, arguments)])
+            main()
+        done = subprocess.CompletedProcess(arguments, stop.value.code, *capfd.readouterr())
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run
 
 
 @pytest.fixture

@@ -1,28 +1,25 @@
 """The command line for constraints, other queries, later training, tuning and comparing."""
 
 import json
+import re
 import subprocess
 import sys
 
 import pytest
 from samples import column_text, entities
-from typer.testing import CliRunner
 
 from crfkit import Constraints, at_most_one, load
-from crfkit.cli.app import app
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
-    """In this process, with a trained model m."""
+def run(crfkit, tmp_path, monkeypatch):
+    """Gives a command's output. There is a trained model m."""
     monkeypatch.chdir(tmp_path)
     (tmp_path / "train").write_text(column_text(*entities(60)), "utf-8")
     (tmp_path / "test").write_text(column_text(*entities(12, seed=1)), "utf-8")
 
     def run(*arguments):
-        done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-        assert done.exit_code == 0, done.output
-        return done.stdout
+        return crfkit(*arguments).stdout
 
     run("train", "train", "-o", "m", "--c2", "2")
     return run
@@ -78,9 +75,9 @@ def test_partial_labels_in_files_train_and_pin(run, tmp_path, read):
     assert read("a N\nb ?\nc N|V\n", partial=True).y == [["N", None, {"N", "V"}]]
 
 
-def test_an_unsatisfiable_sequence_is_placed(run):
-    with pytest.raises(ValueError, match=r"test, sequence \d+ \(line \d+\): no labelling"):
-        run("tag", "m", "test", "--rule", ".{1,2}")
+def test_an_unsatisfiable_sequence_is_placed(run, crfkit):
+    error = crfkit("tag", "m", "test", "--rule", ".{1,2}", status=1).stderr
+    assert re.search(r"test, sequence \d+ \(line \d+\): no labelling", error)
 
 
 def test_a_live_stream_is_answered_before_it_ends(run):

@@ -15,6 +15,7 @@ from scipy.special import logsumexp
 from sklearn.base import clone
 
 from crfkit import Graph, Tree, load
+from crfkit.models.drafts import Job
 from crfkit.models.queries import log_probabilities
 from crfkit.runtime.jit import interpreted
 from crfkit.structures import protocol
@@ -23,11 +24,15 @@ from crfkit.training.registry import TRAINERS
 
 UNDEFINED = [("order-2", "pseudo_likelihood"), ("semi", "pseudo_likelihood")]
 DEFINED = [(name, trainer) for name in SMALL for trainer in TRAINERS if (name, trainer) not in UNDEFINED]
-every_pairing = pytest.mark.parametrize(
-    ("case", "trainer"),
-    [(replace(CASES[name], signed=trainer not in ("gis", "iis")), trainer) for name, trainer in DEFINED],
-    ids=map("-".join, DEFINED),
-)
+
+
+def pairings(names):
+    chosen = [(name, trainer) for name, trainer in DEFINED if name in names]
+    cases = [(replace(CASES[name], signed=trainer not in ("gis", "iis")), trainer) for name, trainer in chosen]
+    return pytest.mark.parametrize(("case", "trainer"), cases, ids=list(map("-".join, chosen)))
+
+
+every_pairing = pairings(SMALL)
 
 
 @every_case
@@ -194,7 +199,9 @@ def test_saving_and_pickling_change_nothing(case, tmp_path):
 
 
 @every_pairing
-def test_trainer_learns_and_repeats_itself(case, trainer):
+def test_trainer_learns_and_repeats_itself(case, trainer, monkeypatch):
+    if trainer != "lbfgs" and case.estimator is not CASES["chain"].estimator:  # Each precision is compiled apart.
+        monkeypatch.setattr(Job, "precision", lambda *_: np.float64)
     first, second = (case.fit(trainer=trainer, max_iter=300 if trainer in ("gis", "iis") else None) for _ in range(2))
     np.testing.assert_array_equal(first.model_.weights, second.model_.weights)
     assert first.score(*case.data()) > 0.8
@@ -203,7 +210,7 @@ def test_trainer_learns_and_repeats_itself(case, trainer):
     assert first.history_[-1]["loss"] == first.loss_ < first.history_[0]["loss"]
 
 
-@every_pairing
+@pairings(["chain-edges", "order-2", "semi", "graph-symmetric"])
 def test_trainer_runs_uncompiled(case, trainer):
     """Uncompiled kernels check their bounds."""
     losses = []

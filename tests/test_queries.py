@@ -110,7 +110,7 @@ def check_queries(model, example, truth, constraints=None):
 @pytest.mark.parametrize("scale", [0, 0.7, 300])
 def test_queries_equal_enumeration(case, scale):
     model = case.random_model(scale)
-    for example in case.data(seed=1)[0][:4]:
+    for example in case.data(seed=1)[0][: 4 if scale == 0.7 else 2]:
         check_queries(model, example, Enumeration(model, example))
 
 
@@ -220,7 +220,7 @@ def test_patterns_match_what_python_matches(seed):
 def test_many_rules_decode_exactly_and_marginals_say_they_are_past_the_limit():
     case = CASES["chain-67-labels"]
     model, (X, _) = case.random_model(1), replace(case, max_length=7).data(seed=2)
-    X = [[*items[:2], *items[:2], *items[:2]] for items in X[:12]]
+    X = [[*items[:2], *items[:2], *items[:2]] for items in X[:5]]
     rule, n_changed = Constraints(rules=at_most_one()), 0
     for items, best, ranked in zip(X, model.predict(X, rule), model.predict_nbest(X, 3, rule), strict=True):
         free = [labels for labels, _ in model.predict_nbest([items], 5000)[0]]

@@ -71,8 +71,14 @@ def _is_header_of_numbers(
     names: list[str], rows: list[tuple[Any, ...]], delimiter: str, certain: bool, labelled: bool
 ) -> bool:
     """Unless the file is `certain` to be a series, most columns must hold numbers, and none be named for words."""
+    pairs = (
+        (name, [cell for cell in column if cell == cell])
+        for name, column in zip(names, zip(*rows, strict=True), strict=False)
+    )
     columns = [
-        each for each in zip(*rows, strict=True) if 2 * sum(isinstance(cell, float) for cell in each) > len(rows)
+        each
+        for name, each in pairs
+        if _key(name) not in _ID_NAMES and 2 * sum(isinstance(cell, float) for cell in each) > len(each)
     ]
     cells = parse_cells(list(filter(None, names)), delimiter)
     if not (columns and cells and len(cells) >= len(names) - 1 and all(isinstance(cell, str) for cell in cells)):
