@@ -42,6 +42,10 @@ def _find(names: Sequence[str], wanted: Sequence[str]) -> int | None:
     return next((keys.index(name) for name in wanted if name in keys), None)
 
 
+def _are_titles(lines: Sequence[str], delimiter: str, width: int) -> bool:
+    return all(len(list(filter(None, line.strip().split(delimiter)))) < width for line in lines)
+
+
 def find_header(lines: Sequence[str], id_column: str | None, *, certain: bool) -> Header | None:
     """The first line that names a sentence id and, unless the file is `certain` to be a table, words or labels."""
     for number, line in enumerate(lines[:_TITLE_ROWS]):
@@ -50,10 +54,11 @@ def find_header(lines: Sequence[str], id_column: str | None, *, certain: bool) -
             has_id = _find(names, [_key(id_column)] if id_column else _ID_NAMES) is not None
             # In a column file, "sentence" may be a word and "sent" a lemma, but not beside two such names.
             is_plain = _find(names, _WORD_NAMES + _LABEL_NAMES) is not None or _find(names, _SURE_ID_NAMES) is not None
-            follows_titles = all(
-                len(list(filter(None, title.strip().split(delimiter)))) < len(names) for title in lines[:number]
-            )
-            if has_id and len(names) > 1 and (certain or id_column or (is_plain and follows_titles)):
+            if (
+                has_id
+                and len(names) > 1
+                and (certain or id_column or (is_plain and _are_titles(lines[:number], delimiter, len(names))))
+            ):
                 return Header(number, delimiter, names)
     return None
 
@@ -103,6 +108,8 @@ def find_series_header(lines: Sequence[str], options: ReadOptions, *, certain: b
         if wanted:
             if wanted <= set(map(_key, names)):
                 return Header(number, delimiter, names)
+            continue
+        if not _are_titles(lines[:number], delimiter, len(names)):
             continue
         rows = [parse_cells(row, delimiter) for each in lines[number + 1 :] if any(row := _split(each, delimiter))]
         rows = [row for row in rows if len(row) == len(names)]
