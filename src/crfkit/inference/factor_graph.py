@@ -16,6 +16,7 @@ from crfkit.inference.junction_plan import Plans, affordable_room, plan_example,
 from crfkit.inference.junction_tree import exact_marginals, exact_states
 from crfkit.inference.semiring import LOG, MAX
 from crfkit.inference.topology import GraphWork, score_states
+from crfkit.runtime.checks import check_number
 from crfkit.runtime.jit import Array
 
 _METHODS = ("auto", "exact", "bp")
@@ -212,8 +213,7 @@ def cleaned(probabilities: Array) -> Array:
 
 
 def _count(name: str, value: Any) -> int:
-    if not isinstance(value, Integral) or int(value) < 1:
-        raise ValueError(f"{name} must be an integer >= 1, not {value!r}")
+    check_number(name, value, 1, whole=True)
     return int(value)
 
 

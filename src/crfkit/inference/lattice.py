@@ -64,6 +64,12 @@ def new_lattice(n_labels: int, stride: int, lanes: Lanes, dtype: Any, max_length
     return Lattice(n_labels, stride, lanes, floor, scores, forward, backward, marginals, scales, matrices, np.zeros(3))
 
 
+@inlined
+def with_forward(lattice: Lattice, forward: Array) -> Lattice:
+    n_labels, stride, lanes, floor, scores, _, backward, marginals, scales, matrices, scalars = lattice
+    return Lattice(n_labels, stride, lanes, floor, scores, forward, backward, marginals, scales, matrices, scalars)
+
+
 @kernel
 def load_transitions(lattice: Lattice, weights: Array, barriers: Array, with_factors: bool) -> None:
     """SCORES is the start of weights + barriers, and the other matrices follow from it."""

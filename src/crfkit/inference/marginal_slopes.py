@@ -22,6 +22,7 @@ from crfkit.inference.lattice import (
     Lattice,
     local_transitions,
     transition_into,
+    with_forward,
 )
 from crfkit.inference.rows import add_scaled, copy, fill, multiply, row_times, softmax
 from crfkit.runtime.jit import Array, inlined, kernel
@@ -101,12 +102,6 @@ def _write_source(lattice: Lattice, t: int, table: Array, row: int, cost: float,
         lattice.scores[spare + label] -= share * lattice.marginals[start + label] * (table[row, label] == 0)
 
 
-@inlined
-def _with_forward(lattice: Lattice, forward: Array) -> Lattice:
-    n_labels, stride, lanes, floor, scores, _, backward, marginals, scales, matrices, scalars = lattice
-    return Lattice(n_labels, stride, lanes, floor, scores, forward, backward, marginals, scales, matrices, scalars)
-
-
 @kernel
 def _carry_scaled(
     lattice: Lattice,
@@ -135,7 +130,7 @@ def _carry_scaled(
                     backward, at, lanes
                 )
             store(ahead, at, u * (load(forward, at, lanes) / load(marginals, at, lanes)) + floor)
-    add_transition_counts(_with_forward(lattice, ahead), edges, weights, first, length, scale, target)
+    add_transition_counts(with_forward(lattice, ahead), edges, weights, first, length, scale, target)
     for t in range(length - 1, -1, -1):
         kind = FACTORS + TRANSPOSED
         matrix = transition_into(lattice, edges, weights, first + t + 1, kind)[0] if t + 1 < length else 0

@@ -15,9 +15,10 @@ from crfkit.features.graph_batch import GraphBatch, graph_batch
 from crfkit.features.shard import Chunk
 from crfkit.features.wiring import Wiring, example_offsets
 from crfkit.formats.foreign import require
-from crfkit.models.base import Columns, Model
+from crfkit.models.base import Model
 from crfkit.models.chain import checked_links
 from crfkit.models.constraints import Constraints
+from crfkit.models.core import Columns
 from crfkit.models.graph_solver import GraphSolver
 from crfkit.models.solver import Solver
 from crfkit.models.weights import Axis, label_axes

@@ -15,8 +15,8 @@ from crfkit.formats.foreign import require
 from crfkit.inference.lattice import LOCAL
 from crfkit.inference.segments import boundary_marginals
 from crfkit.labels.segmentation import Segmentation, is_span_list, tags_of_spans
-from crfkit.models.base import Columns
 from crfkit.models.chain import chain_axes, checked_links
+from crfkit.models.core import Columns
 from crfkit.models.sequential import SequentialModel
 from crfkit.models.spans import Span, grouped_spans
 from crfkit.models.weights import Axis

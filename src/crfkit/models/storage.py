@@ -15,6 +15,7 @@ from crfkit.formats.model_file import FORMAT_VERSION, ModelParts
 from crfkit.formats.selection import Selection
 from crfkit.models.base import Model
 from crfkit.models.chain import ChainModel
+from crfkit.models.core import ModelCore
 from crfkit.runtime.jit import Array
 from crfkit.runtime.memory import offsets_of
 from crfkit.runtime.names import Names
@@ -55,7 +56,7 @@ def _narrowed(counts: Array) -> Array:
     return counts.astype(np.min_scalar_type(int(counts.max(initial=0))))
 
 
-def to_parts(model: Model) -> ModelParts:
+def to_parts(model: ModelCore) -> ModelParts:
     names, layout = model.attribute_names, model.layout
     arrays = {"name_text": names.text[: names.offsets[-1]], "name_lengths": _narrowed(np.diff(names.offsets))}
     for table, support, weights in zip(_table_names(layout), layout.tables, layout.split(model.weights), strict=True):

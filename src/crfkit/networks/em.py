@@ -3,8 +3,9 @@
 import math
 import time
 from collections.abc import Callable
-from numbers import Integral
 from typing import Any, NamedTuple, TypeVar
+
+from crfkit.runtime.checks import check_number
 
 P = TypeVar("P")
 S = TypeVar("S")
@@ -20,10 +21,8 @@ class Fit(NamedTuple):
 
 
 def check_stopping(max_iter: int, tol: float) -> None:
-    if not isinstance(max_iter, Integral) or max_iter < 1:
-        raise ValueError(f"max_iter must be an integer >= 1, not {max_iter!r}")
-    if not 0 <= tol < math.inf:
-        raise ValueError(f"tol must be a number >= 0, not {tol!r}")
+    check_number("max_iter", max_iter, 1, whole=True)
+    check_number("tol", tol, 0)
 
 
 def run_em(

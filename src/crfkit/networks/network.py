@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import networkx as nx
@@ -22,6 +21,7 @@ from crfkit.networks.factor import Factor, checked_table
 from crfkit.networks.independence import open_path
 from crfkit.networks.names import Name, Names, listed, state_names
 from crfkit.networks.product import UNOBSERVED, Evidence, Product
+from crfkit.runtime.checks import check_number
 from crfkit.runtime.jit import Array
 from crfkit.runtime.memory import offsets_of, require_memory
 
@@ -140,8 +140,7 @@ class Network:
 
     def sample(self, n_samples: int, evidence: Findings = None, *, random_state: Any = 0) -> dict[Name, list[Name]]:
         """Exact, independent samples given the evidence, as a column for each variable."""
-        if not isinstance(n_samples, Integral) or n_samples < 0:
-            raise ValueError(f"n_samples must be an integer >= 0, not {n_samples!r}")
+        check_number("n_samples", n_samples, 0, whole=True)
         require_memory(20 * int(n_samples) * len(self.variables), "the samples")
         found = self._engine.sample(self._evidence(evidence), n_samples, np.random.default_rng(random_state))
         return {

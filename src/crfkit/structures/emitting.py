@@ -10,7 +10,7 @@ import numpy as np
 
 from crfkit.features.observer import Observations
 from crfkit.inference.forward_backward import add_transition_counts, forward_backward
-from crfkit.inference.lattice import EdgeScores, Lattice, load_transitions, new_lattice
+from crfkit.inference.lattice import EdgeScores, Lattice, load_transitions, new_lattice, with_forward
 from crfkit.inference.rows import add_scaled, adjust_rows, centre, copy_probabilities
 from crfkit.inference.viterbi import path_score, viterbi
 from crfkit.runtime.jit import Array, implements, inlined, kernel
@@ -125,13 +125,14 @@ def _adjust(model: Emitting, lattice: Lattice, example: int, changes: Changes) -
 @implements(protocol.infer, Emitting)
 def _infer(model: Emitting, lattice: Lattice, weights: Array, example: int) -> float:
     first, length = extent(model, example)
-    return forward_backward(lattice, model.edges, weights, first, length)
+    return forward_backward(with_forward(lattice, lattice.marginals), model.edges, weights, first, length)
 
 
 @implements(protocol.decode, Emitting)
 def _decode(model: Emitting, lattice: Lattice, weights: Array, example: int, labels: Array) -> None:
     first, length = extent(model, example)
-    viterbi(lattice, model.edges, weights, first, length, labels)
+    # On a long sequence, touching fresh memory costs as much as the arithmetic, so rows are overwritten in place.
+    viterbi(with_forward(lattice, lattice.scores), model.edges, weights, first, length, labels)
 
 
 @implements(protocol.score_labelling, Emitting)
@@ -171,7 +172,7 @@ def add_expected_counts(
     for example in range(len(example_weights)):
         (first, length), scale = extent(model, example), example_weights[example]
         removed = protocol.score_changed(model, lattice, weights, example, known)
-        loss -= scale * (removed + protocol.infer(model, lattice, weights, example))
+        loss -= scale * (removed + forward_backward(lattice, model.edges, weights, first, length))
         add_transition_counts(lattice, model.edges, weights, first, length, scale, counts)
         add_scaled(lattice.marginals, 0, stride, scale, counts, stride * stride, model.lanes)
         for t in range(length):
