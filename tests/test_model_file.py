@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
-from crfkit import ModelFileError, load
+from crfkit import ModelFileError, export_standalone, load
 from crfkit.formats.model_file import read_model_file, write_model_file
 from crfkit.runtime.jit import interpreted
 
@@ -107,3 +107,21 @@ def test_saving_keeps_a_link_and_the_permissions(tmp_path):
     load(VERSION_1).save(tmp_path / "link")
     assert (tmp_path / "link").is_symlink()
     assert (tmp_path / "real").stat().st_mode & 0o777 == 0o600
+
+
+DERIVED = Path(__file__).parent / "fixtures" / "derived"
+
+
+@pytest.mark.parametrize(("name", "saved"), json.loads((DERIVED / "version-1.json").read_text()).items())
+def test_models_of_format_1_with_voters_variables_or_derived_features_open_whole(name, saved):
+    model, x = load(DERIVED / f"version-1-{name}.crfkit"), np.array(saved["x"]) if name == "series" else saved["x"]
+    assert model.predict([x]) == [saved["labels"]]
+    assert model.predict_marginals([x])[0] == [pytest.approx(row) for row in saved["marginals"]]
+
+
+@pytest.mark.parametrize("name", ["boosted", "voted", "hmm", "memm"])
+def test_those_models_export_as_packages_that_need_only_numpy(name, python, tmp_path):
+    saved = json.loads((DERIVED / "version-1.json").read_text())[name]
+    export_standalone(load(DERIVED / f"version-1-{name}.crfkit"), tmp_path / "tagger")
+    code = f"import sys, tagger; print(tagger.predict([{saved['x']}])[0], 'crfkit' in sys.modules)"
+    assert python("-W", "error", "-c", code).stdout == f"{saved['labels']} False\n"

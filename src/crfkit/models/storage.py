@@ -39,7 +39,7 @@ def _class_of(kind: str) -> Any:
     if kind == "chain":
         return ChainModel
     require(kind in _CLASSES, f"it holds a model of the unknown kind {kind!r}")
-    return getattr(import_module(f"crfkit.models.{_CLASSES[kind][0]}"), _CLASSES[kind][1])
+    return getattr(import_module(f".{_CLASSES[kind][0]}", __package__), _CLASSES[kind][1])
 
 
 def _missing_function(*arguments: Any) -> Any:
@@ -113,7 +113,7 @@ def from_parts(
     fields |= {"layout": fields["layout"].with_tables(supports), "weights": np.concatenate(weights)}
     if (voters := arrays.get("voters")) is not None:
         require(
-            voters.shape[1:] == fields["weights"].shape and np.abs(voters).max(initial=0) < MAX_WEIGHT,
+            voters.shape[1:] == fields["weights"].shape and float(np.abs(voters).max(initial=0)) < MAX_WEIGHT,
             "its voters are malformed",
         )
     encoder = Encoder.from_json(header["input"], arrays, function)
