@@ -142,6 +142,14 @@ def checked_weights(sample_weight: Any) -> Array:
     return weights
 
 
+def weight_of_each(sample_weight: Any, n_items: int, items: str) -> Array:
+    """One weight for each of the sequences or examples that `items` names: 1 where none are given."""
+    weights = np.ones(n_items) if sample_weight is None else checked_weights(sample_weight)
+    if len(weights) != n_items:
+        raise DataError(f"sample_weight has {len(weights)} entries for {n_items} {items}")
+    return weights
+
+
 def encode_dataset(
     X: Any,
     y: Any,

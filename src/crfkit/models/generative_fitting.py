@@ -10,7 +10,7 @@ import numpy as np
 
 from crfkit.errors import DataError
 from crfkit.features.chunks import chunks_of, each_sequence, length_of, numbered_sequences
-from crfkit.features.dataset import LabelNumbering, checked_weights, is_partial, labelled_sequences
+from crfkit.features.dataset import LabelNumbering, is_partial, labelled_sequences, weight_of_each
 from crfkit.features.encoder import Encoder
 from crfkit.features.observer import as_column, signatures
 from crfkit.features.shard import Chunk
@@ -35,9 +35,7 @@ def _read(X: Any, y: Any, sample_weight: Any) -> tuple[Chunk, list[Any], Array]:
     """The sequences that have tokens and weight, as one chunk, with their labels and weights."""
     X = map(as_column, each_sequence(X, "X"))
     rows: list[Any] = [(*each, None) for each in numbered_sequences(X)] if y is None else list(labelled_sequences(X, y))
-    weights = np.ones(len(rows)) if sample_weight is None else checked_weights(sample_weight)
-    if len(weights) != len(rows):
-        raise DataError(f"sample_weight has {len(weights)} entries for {len(rows)} sequences")
+    weights = weight_of_each(sample_weight, len(rows), "sequences")
     if not (rows := [row for row in rows if length_of(row[1]) and weights[row[0]]]):
         raise DataError("there is no data: no sequence has any tokens (and a weight above 0)")
     whole = next(chunks_of((row[:2] for row in rows), sys.maxsize))

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from crfkit.errors import DataError, DataTypeError
+from crfkit.errors import DataTypeError
 from crfkit.features.chain_wirings import FactorialWiring, SkipWiring
 from crfkit.features.chunks import as_list, length_of
-from crfkit.features.dataset import LabelNumbering, checked_weights
+from crfkit.features.dataset import LabelNumbering, weight_of_each
 from crfkit.features.given_wirings import GraphWiring, TreeWiring
 from crfkit.features.graph_batch import graph_batch
 from crfkit.features.wiring import Wiring, chunk_of, example_offsets
@@ -94,9 +94,7 @@ def _draft(job: Job, wiring: Wiring, inference: str, X: list[Any], y: list[Any],
             )
         wiring = job.base.layout.wiring
     examples = [wiring.read(given, number) for number, given in enumerate(X)]
-    weights = np.ones(len(X)) if sample_weight is None else checked_weights(sample_weight)
-    if len(weights) != len(X):
-        raise DataError(f"sample_weight has {len(weights)} entries for {len(X)} examples")
+    weights = weight_of_each(sample_weight, len(X), "examples")
     whole = chunk_of(examples)
     given = label_columns(wiring, whole, y)
     dataset = job.encode(whole.sequences, given[0], np.repeat(weights, [len(each.sequences) for each in examples]))

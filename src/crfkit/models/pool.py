@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 
 from crfkit.errors import DataError
 from crfkit.features.chunks import chunks_of, length_of, numbered_sequences
-from crfkit.features.dataset import checked_weights
+from crfkit.features.dataset import weight_of_each
 from crfkit.features.encoder import Encoder
 from crfkit.features.template import Template
 from crfkit.features.vocabulary import Vocabulary
@@ -128,9 +128,7 @@ def pool_experts(job: Job, X: Any, y: Any, sample_weight: Any, given: Sequence[A
     model = replace(model, layout=layout_with(model, experts))
 
     X, y = split_pairs(X, y)
-    weights = np.ones(len(X)) if sample_weight is None else checked_weights(sample_weight)
-    if len(weights) != len(X):
-        raise DataError(f"sample_weight has {len(weights)} entries for {len(X)} sequences")
+    weights = weight_of_each(sample_weight, len(X), "sequences")
     if not (chunk := next(chunks_of(((k, each) for k, each in numbered_sequences(X) if length_of(each)), 2**62), None)):
         raise DataError("there is no data: no sequence has any tokens")
     states, ones = model.states_of(chunk, model.read_labels(chunk, y)), np.ones(len(slots := model.layout.slots))
