@@ -1,0 +1,1 @@
+"""Training and tagging on a Dask cluster."""

@@ -1,0 +1,1 @@
+"""One HTML page that shows how well a model does, and why."""
