@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from crfkit.estimators.staged import BoostedCRF as BoostedCRF
     from crfkit.estimators.staged import InducedCRF as InducedCRF
     from crfkit.estimators.staged import LogOpinionPool as LogOpinionPool
+    from crfkit.features.parts import Files as Files
     from crfkit.features.series import NumericFeatures as NumericFeatures
     from crfkit.features.template import Template as Template
     from crfkit.formats.corpus import read_corpus as read_corpus
@@ -44,6 +45,7 @@ _HOMES = {
     "DataError": "errors",
     "FactorGraph": "inference.factor_graph",
     "FactorialCRF": "estimators.graph",
+    "Files": "features.parts",
     "Graph": "formats.graphs",
     "GraphCRF": "estimators.graph",
     "HMM": "estimators.generative",

@@ -9,7 +9,6 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from crfkit.cli.model_input import arranged
 from crfkit.cli.recipe import Recipe
 from crfkit.cli.topologies import is_counted, options_for
 from crfkit.cli.training_data import Source, TrainingData, read_training_data
@@ -32,7 +31,7 @@ def _measure(recipe: Recipe, data: TrainingData, test: Any) -> dict[str, Any]:
         began = time.perf_counter()
         model = recipe.fit(data).model
         seconds = time.perf_counter() - began
-    results = model.evaluate(*arranged(recipe.kind, test))
+    results = model.evaluate(*test.arranged(recipe.kind))
     with tempfile.TemporaryDirectory() as folder:
         model.save(path := Path(folder, "model"))
         size = path.stat().st_size

@@ -21,3 +21,4 @@ Output = Annotated[str, typer.Option("--output", "-o", help="Where to write it."
 Encoding = Annotated[str, typer.Option(help="The encoding of the text files.")]
 Jobs = Annotated[int | None, typer.Option("--n-jobs", "-j", help="Threads.", show_default="all cores")]
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON.")]
+Scheduler = Annotated[str | None, typer.Option(help="The address of a Dask scheduler, whose workers read the files.")]

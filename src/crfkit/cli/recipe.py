@@ -10,16 +10,16 @@ from threading import Event
 from typing import Any
 
 from crfkit.cli.messages import say
-from crfkit.cli.model_input import arranged
 from crfkit.cli.topologies import drafter, fitter, fitter_options, is_counted
 from crfkit.cli.training_data import TrainingData
 from crfkit.display.progress import training_progress
 from crfkit.models.drafts import Job
 from crfkit.models.fitting import Fit, Fitting, fit_draft
+from crfkit.models.sharded_fitting import fit_sharded
 from crfkit.runtime.executor import Threads
 from crfkit.structures.design import WeightOptions
 from crfkit.training import LBFGS
-from crfkit.training.registry import resolve_trainer
+from crfkit.training.registry import obstacle_to_shards, resolve_trainer
 from crfkit.training.trainer import Record, Settings, Trainer
 
 
@@ -75,6 +75,13 @@ class Recipe:
             settings=replace(self.settings, **settings),
         )
 
+    def obstacle_to_shards(self) -> str | None:
+        if not drafter(self.kind, self.own_options):
+            return f"--model {self.kind} needs its data in memory"
+        if self.earlier and self.keeps_earlier:
+            return "--from needs its data in memory, unless --refit is given too"
+        return obstacle_to_shards(self.trainer)
+
     def tell(self, message: str) -> None:
         if not self.quiet:
             say(message)
@@ -83,11 +90,10 @@ class Recipe:
         """The job, X, y and the examples' weights."""
         corpus, shared = data.corpus, (data.encoder, data.numeric, self.class_weight, self.checkpoint)
         job = Job(self.options, self.settings, threads, None, None, *shared)
-        weights = [corpus.weights[k] for k in corpus.document_starts] if self.kind == "skip-chain" else corpus.weights
         return (
             job.continuing(self.earlier) if self.earlier and self.keeps_earlier else job,
-            *arranged(self.kind, corpus),
-            weights,
+            *corpus.arranged(self.kind),
+            corpus.example_weights(self.kind),
         )
 
     def fit(self, data: TrainingData, interrupted: Event | None = None) -> Fit:
@@ -100,8 +106,10 @@ class Recipe:
                 return "interrupted" if interrupted and interrupted.is_set() else None
 
             inputs, start = self.inputs(data, threads), None if self.keeps_earlier else self.earlier
-            fitting = Fitting(self.trainer, arranged(self.kind, data.dev) if data.dev else None, start, watch)
-            if draft := drafter(self.kind, self.own_options):
+            fitting = Fitting(self.trainer, data.dev.arranged(self.kind) if data.dev else None, start, watch)
+            if (draft := drafter(self.kind, self.own_options)) and data.store:
+                fit = fit_sharded(draft, self.kind, inputs[0], (data.files, None, None), fitting, data.store)
+            elif draft:
                 fit = fit_draft(draft(*inputs), inputs[0], fitting)
             else:
                 fit = fitter(self.kind)(*inputs, fitting, self.fitter_options)

@@ -1,6 +1,5 @@
 """`crfkit tag`."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
@@ -12,8 +11,8 @@ from crfkit.cli.model_input import check_format, giving_tags, suited_to, with_mo
 from crfkit.cli.questions import Answer, Questions
 from crfkit.cli.tag_with_lag import tag_with_lag
 from crfkit.cli.tagged_output import as_columns, as_json, as_ranked_columns, heading, write
-from crfkit.errors import DataError
-from crfkit.formats.examples import Example, Reading, ReadOptions
+from crfkit.errors import DataError, renumbered
+from crfkit.formats.examples import Example, Reading, ReadOptions, in_groups
 from crfkit.formats.graphs import as_graph, as_tree
 from crfkit.formats.partial_labels import partial_label
 from crfkit.formats.reading import open_examples
@@ -23,14 +22,7 @@ _GROUP_TOKENS = 50_000
 
 
 def _groups(examples: Iterable[Example]) -> Iterator[list[Example]]:
-    group, size = [], 0
-    for example in examples:
-        group.append(example)
-        size += len(example.tokens) + 1
-        if size >= _GROUP_TOKENS:
-            yield group
-            group, size = [], 0
-    yield group
+    return in_groups(examples, _GROUP_TOKENS)
 
 
 def _groups_as_they_arrive(examples: Iterable[Example]) -> Iterator[list[Example]]:
@@ -114,11 +106,12 @@ def _pins(model: Model, group: list[Example], reading: Reading) -> list[Any]:
 
 def _located(message: str, reading: Reading, group: list[Example], n_before: int) -> str:
     """The model numbers the examples of each group from 0."""
-    if not (match := re.match(r"(sequence|example) (\d+)", message)):
-        return message
-    block = group[int(match[2])].block
-    line = f" (line {block.first_line})" if block else ""
-    return f"{reading.name}, {match[1]} {n_before + int(match[2])}{line}{message[match.end() :]}"
+
+    def place(unit: str, number: int) -> str:
+        line = f" (line {block.first_line})" if (block := group[number].block) else ""
+        return f"{reading.name}, {unit} {n_before + number}{line}"
+
+    return renumbered(message, place)
 
 
 def run_tagging(model: Model, path: str, options: ReadOptions, asked: Questions, overwrite: bool) -> None:

@@ -1,6 +1,7 @@
 """`crfkit train`."""
 
 from collections import defaultdict
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -9,13 +10,19 @@ from threading import Event
 
 import typer
 
+from crfkit.cli.cluster import connect
 from crfkit.cli.messages import say
-from crfkit.cli.model_input import arranged
 from crfkit.cli.recipe import Recipe
 from crfkit.cli.training_data import Source, TrainingData, read_training_data
 from crfkit.formats.output import check_output
 from crfkit.metrics.folds import make_folds
+from crfkit.models.sharded_fitting import opened_store
+from crfkit.runtime.executor import Threads
+from crfkit.runtime.memory import physical_memory
 from crfkit.training.checkpoint import discard_checkpoint
+
+# A column file takes about 100 times its size to train on, with the built-in features.
+_MEMORY_PER_BYTE = 200
 
 
 def _unused_path_beside(output: Path) -> Path:
@@ -28,7 +35,7 @@ def _cross_validate(data: TrainingData, recipe: Recipe, n_folds: int) -> None:
     folds, unit = make_folds(len(corpus), corpus.document_starts, n_folds, recipe.settings.random_state)
     for number, (kept, held_out) in enumerate(folds, 1):
         model = recipe.fit(replace(data, corpus=corpus.subset(kept))).model
-        results = model.evaluate(*arranged(recipe.kind, corpus.subset(held_out)))
+        results = model.evaluate(*corpus.subset(held_out).arranged(recipe.kind))
         recipe.tell(f"Fold {number} of {n_folds}: {', '.join(f'{result.headline:.2%}' for result in results)}")
         for column, result in enumerate(results, 1):
             prefix = f"column {column}, " * (len(results) > 1)
@@ -40,21 +47,45 @@ def _cross_validate(data: TrainingData, recipe: Recipe, n_folds: int) -> None:
             print(f"{name:<9} {mean(values):.2%} ± {stdev(values):.2%}  (from {min(values):.2%} to {max(values):.2%})")
 
 
-def run_training(source: Source, recipe: Recipe, output: str | None, n_folds: int | None) -> None:
+def _exceeds_memory(source: Source) -> bool:
+    paths = list(map(Path, source.paths))
+    n_bytes = sum(path.stat().st_size for path in paths) if all(map(Path.is_file, paths)) else 0
+    return _MEMORY_PER_BYTE * n_bytes > physical_memory()
+
+
+def run_training(
+    source: Source,
+    recipe: Recipe,
+    output: str | None,
+    n_folds: int | None,
+    shard_dir: Path | None,
+    scheduler: str | None,
+) -> None:
     if output is not None:
-        check_output(output, source.data, source.dev, source.template)
+        check_output(output, *source.paths, source.dev, source.template)
     if output and recipe.checkpoint and recipe.checkpoint.resolve() == Path(output).resolve():
         raise ValueError("the checkpoint is removed when training ends, so it cannot be the output too")
     if getattr(recipe.fitter_options, "n_states", None) and source.options.label_column is None:
         if n_folds:
             raise ValueError("--cv needs labels, and n_states is for data that has none")
         source = replace(source, options=replace(source.options, labelled=False))
-    data = read_training_data(source, recipe.kind, recipe.earlier)
-    recipe.tell(data.describe(recipe.kind))
-    if n_folds:
-        _cross_validate(data, replace(recipe, checkpoint=None), n_folds)
-    if output is not None:
-        train_and_save(data, recipe, output)
+    obstacle = "--cv needs its data in memory" if n_folds else recipe.obstacle_to_shards()
+    if (shard_dir or scheduler) and obstacle:
+        raise ValueError(obstacle)
+    if output and not (shard_dir or scheduler or obstacle) and _exceeds_memory(source):
+        shard_dir = Path(output).resolve().parent
+        recipe.tell(f"The data may not fit in memory, so its shards lie in {shard_dir} while it trains.")
+    with ExitStack() as stack:
+        store = None
+        if shard_dir or scheduler:
+            client = stack.enter_context(connect(scheduler)) if scheduler else None
+            store = stack.enter_context(opened_store(client, shard_dir, stack.enter_context(Threads(recipe.n_jobs))))
+        data = read_training_data(source, recipe.kind, recipe.earlier, store)
+        recipe.tell(data.describe(recipe.kind))
+        if n_folds:
+            _cross_validate(data, replace(recipe, checkpoint=None), n_folds)
+        if output is not None:
+            train_and_save(data, recipe, output)
 
 
 def train_and_save(data: TrainingData, recipe: Recipe, output: str) -> None:

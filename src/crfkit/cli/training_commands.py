@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from crfkit.cli.options import AsJson, Encoding, Format, IdColumn, Jobs, LabelColumn, Labelled
+from crfkit.cli.options import AsJson, Encoding, Format, IdColumn, Jobs, LabelColumn, Scheduler
 
 _MODELS = (
     "chain, second-order, semi-markov, tree, skip-chain, factorial, graph, boosted, induced, pool, "
@@ -44,7 +44,7 @@ def _class_weights(given: list[str] | None) -> Any:
 
 
 def _plan(
-    data: Labelled,
+    data: Annotated[list[str], typer.Argument(help="Labelled files, or - for standard input.", show_default=False)],
     template: Annotated[Path | None, typer.Option(help="Feature templates.", show_default="built-in features")] = None,
     max_iter: Annotated[int | None, typer.Option(help="The most iterations.")] = None,
     tol: Annotated[float | None, typer.Option(help="Stop this close to the minimum loss, as a fraction.")] = None,
@@ -117,7 +117,7 @@ def _plan(
     series = _given(standardize=standardize, lags=lags and _numbers(lags, int, "--lags"), bins=bins, missing=missing)
     settings = Settings(max_iter=max_iter, tol=tol, random_state=seed)
     recipe = Recipe(options, settings, n_jobs, quiet, own, _class_weights(class_weight))
-    return Source(data, reading, template=template, numeric=NumericFeatures(**series) if series else None), recipe
+    return Source(data[0], reading, None, template, NumericFeatures(**series) if series else None, data[1:]), recipe
 
 
 def _given(**options: Any) -> dict[str, Any]:
@@ -162,6 +162,10 @@ def train(
     checkpoint: Annotated[
         Path | None, typer.Option(help="A file from which the same command resumes if it is killed.")
     ] = None,
+    shard_dir: Annotated[
+        Path | None, typer.Option(help="Keep the encoded data in this folder, and not in memory.")
+    ] = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Train a CRF."""
     if output is None and cv is None:
@@ -176,7 +180,7 @@ def train(
     model = load(earlier, encoding=source.options.encoding) if earlier else None
     recipe = replace(recipe, earlier=model, keeps_earlier=not refit, checkpoint=checkpoint)
     recipe = recipe.choosing(kind, trainer, param or (), **_given(c1=c1, c2=c2, patience=patience))
-    run_training(replace(source, dev=dev), recipe, output, cv)
+    run_training(replace(source, dev=dev), recipe, output, cv, shard_dir, scheduler)
 
 
 @_planned

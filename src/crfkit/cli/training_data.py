@@ -1,5 +1,6 @@
 """What `crfkit train` reads, with the checks that keep the labels out of the features."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,14 @@ from crfkit.cli.topologies import is_counted
 from crfkit.errors import DataError
 from crfkit.features.default import default_template
 from crfkit.features.encoder import Encoder
+from crfkit.features.parts import Files
 from crfkit.features.series import NumericFeatures
 from crfkit.features.template import Template
 from crfkit.formats.corpus import Corpus, read_with
 from crfkit.formats.examples import ReadOptions
 from crfkit.formats.selection import Selection
 from crfkit.formats.text import display_name
+from crfkit.runtime.stores import Store
 
 
 @dataclass(frozen=True)
@@ -24,18 +27,28 @@ class Source:
     dev: str | None = None
     template: Path | None = None
     numeric: NumericFeatures | None = None
+    more_data: Sequence[str] = ()
+
+    @property
+    def paths(self) -> list[str]:
+        return [self.data, *self.more_data]
 
 
 @dataclass(frozen=True)
 class TrainingData:
+    """With a `store`, `corpus` is only the start of the `files`."""
+
     corpus: Corpus
     dev: Corpus | None
     encoder: Encoder
     numeric: NumericFeatures | None = None
+    files: Files | None = None
+    store: Store | None = None
 
     def describe(self, kind: str = "chain") -> str:
         corpus, selection, template = self.corpus, self.corpus.selection, self.encoder.template
         read = f"Read {len(corpus.X):,} sequences, {sum(map(len, corpus.X)):,} tokens ({corpus.format})."
+        read = f"Reading {len(self.files.paths):,} file(s) into shards ({corpus.format})." if self.files else read
         template = None if is_counted(kind) and self.encoder.template_is_builtin else template
         features = f"Features: {template.source if template else 'numeric' if self.numeric else 'those in the file'}"
         if not (selection and self.encoder.form != "items"):
@@ -87,7 +100,9 @@ def _encoder_for(corpus: Corpus, source: Source) -> Encoder:
     return replace(encoder, tokenizer=corpus.tokenizer or source.options.tokenizer)
 
 
-def read_training_data(source: Source, kind: str = "chain", earlier: Any = None) -> TrainingData:
+def read_training_data(
+    source: Source, kind: str = "chain", earlier: Any = None, store: Store | None = None
+) -> TrainingData:
     """The data is read as an `earlier` model's was, and gets its features."""
     options = replace(source.options, two_labels=kind == "factorial")
     if earlier and (source.template or source.numeric or options.columns):
@@ -96,7 +111,12 @@ def read_training_data(source: Source, kind: str = "chain", earlier: Any = None)
         raise ValueError(f"--model {kind} takes the columns as they are, without --lags, --bins or --no-standardize")
     if source.numeric and options.format == "auto":
         options = replace(options, format="series")
-    corpus = read_with(source.data, suited_to(earlier, options) if earlier else options)
+    own, files = suited_to(earlier, options) if earlier else options, None
+    if store:
+        corpus = store.call(Files.sample, files := Files(source.paths, **vars(own)))
+    else:
+        corpus = read_with(source.data, own)
+        corpus = corpus.followed_by([read_with(path, corpus.options_for_more(own)) for path in source.more_data])
     if options.labelled is False and corpus.format == "columns" and not options.columns:
         # The file's other columns may be labels.
         corpus = replace(
@@ -108,12 +128,10 @@ def read_training_data(source: Source, kind: str = "chain", earlier: Any = None)
     if earlier:
         check_format(earlier, corpus.format, display_name(source.data))
     encoder, is_series = earlier.encoder if earlier else _encoder_for(corpus, source), corpus.format == "series"
-    dev_format = "series" if is_series else options.format
-    dev_options = replace(options, format=dev_format, like=corpus.selection, tokenizer=encoder.tokenizer, partial=False)
+    dev_options = replace(corpus.options_for_more(options), tokenizer=encoder.tokenizer, partial=False)
     dev = read_with(source.dev, dev_options) if source.dev else None
     if earlier:
         corpus = replace(corpus, y=with_model_labels(earlier, corpus.y))
         dev = dev and replace(dev, y=with_model_labels(earlier, dev.y))
-    return TrainingData(
-        corpus, dev, encoder, source.numeric or (NumericFeatures() if is_series and not earlier else None)
-    )
+    numeric = source.numeric or (NumericFeatures() if is_series and not earlier else None)
+    return TrainingData(corpus, dev, encoder, numeric, files, store)

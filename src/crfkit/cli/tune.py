@@ -17,7 +17,7 @@ def run_tuning(source: Source, recipe: Recipe, grid: Grid, output: str | None, a
     if not (draft := drafter(recipe.kind, recipe.own_options)):
         raise ValueError(f"--model {recipe.kind} cannot be tuned; use train --cv")
     if output is not None:
-        check_output(output, source.data, source.template)
+        check_output(output, *source.paths, source.template)
     data = read_training_data(source, recipe.kind)
     recipe.tell(
         f"{data.describe()}\nTrying {len(grid.path(recipe.trainer))} pairs of penalties on {grid.n_folds} folds."

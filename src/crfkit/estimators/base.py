@@ -1,19 +1,21 @@
 """How the scikit-learn estimators of all topologies are fitted."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from crfkit.estimators.predictor import Predictor
+from crfkit.features.parts import Files
 from crfkit.features.series import NumericFeatures
 from crfkit.features.template import Template
 from crfkit.formats.text import FilePath
-from crfkit.models.drafts import Draft, Job
+from crfkit.models.drafts import Drafter, Job
 from crfkit.models.fitting import Fit, Fitting, fit_draft
+from crfkit.models.sharded_fitting import fit_sharded, opened_store
 from crfkit.models.tuning import C2_GRID, Grid, Trial, search
 from crfkit.runtime.checks import check_number
 from crfkit.runtime.executor import Threads
@@ -59,11 +61,17 @@ class BaseCRF(Predictor):
     checkpoint: FilePath | None = None
     verbose: bool = False
 
-    def _draft(self, job: Job, X: Any, y: Any, sample_weight: Any) -> Draft:
+    # How the sequences of `Files` become examples.
+    _KIND: ClassVar[str] = "chain"
+
+    def _drafter(self) -> Drafter:
         raise NotImplementedError
 
+    def _sharded_drafter(self) -> Drafter:
+        return self._drafter()
+
     def _fit(self, job: Job, X: Any, y: Any, sample_weight: Any, fitting: Fitting) -> Fit:
-        return fit_draft(self._draft(job, X, y, sample_weight), job, fitting)
+        return fit_draft(self._drafter()(job, X, y, sample_weight), job, fitting)
 
     def _options(self) -> WeightOptions:
         if not isinstance(self.numeric, NumericFeatures | None):
@@ -94,20 +102,45 @@ class BaseCRF(Predictor):
             self.checkpoint,
         )
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_dev: Any = None, y_dev: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        X_dev: Any = None,
+        y_dev: Any = None,
+        shard_dir: FilePath | None = None,
+        client: Any = None,
+    ) -> Self:
         """A label may be None, for unknown, or a set of candidates.
 
-        With a development set, training stops early and keeps the weights that score best on it.
+        With a development set, training stops early and keeps the weights that score best on it. With `shard_dir`, the
+        encoded data lies in that folder and not in memory; with a Dask `client`, on its workers. X may be `Files`,
+        which hold their own labels and are always sharded.
         """
         start = getattr(self, "model_", None) if self.warm_start else None
-        return self._train(X, y, sample_weight, (X_dev, y_dev), start, None)
+        if shard_dir is None and client is None and not isinstance(X, Files):
+            return self._train(lambda job, fitting: self._fit(job, X, y, sample_weight, fitting), X_dev, y_dev, start)
+
+        def fit(job: Job, fitting: Fitting) -> Fit:
+            drafter = self._sharded_drafter()
+            with opened_store(client, shard_dir, job.threads) as store:
+                return fit_sharded(drafter, self._KIND, job, (X, y, sample_weight), fitting, store)
+
+        return self._train(fit, X_dev, y_dev, start)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_dev: Any = None, y_dev: Any = None) -> Self:
         """Learn from more examples, which may have new attributes and labels, and keep what is known.
 
         The penalties pull towards the weights of `model_`, which may also be set to a loaded model.
         """
-        return self._train(X, y, sample_weight, (X_dev, y_dev), None, getattr(self, "model_", None))
+        base = getattr(self, "model_", None)
+
+        def fit(job: Job, fitting: Fitting) -> Fit:
+            return self._fit(job.continuing(base) if base else job, X, y, sample_weight, fitting)
+
+        return self._train(fit, X_dev, y_dev, None)
 
     def tune(
         self,
@@ -123,19 +156,16 @@ class BaseCRF(Predictor):
         grid, trainer = Grid(c1, c2, cv), resolve_trainer(self.trainer)
         with Threads(self.n_jobs) as threads:
             job = self._job(threads)
-            return search(self._draft(job, X, y, sample_weight), job, trainer, grid)
+            return search(self._drafter()(job, X, y, sample_weight), job, trainer, grid)
 
-    def _train(self, X: Any, y: Any, sample_weight: Any, dev: tuple[Any, Any], start: Any, base: Any) -> Self:
-        if (dev[0] is None) != (dev[1] is None):
+    def _train(self, fit: Callable[[Job, Fitting], Fit], X_dev: Any, y_dev: Any, start: Any) -> Self:
+        if (X_dev is None) != (y_dev is None):
             raise ValueError("give both X_dev and y_dev, or neither")
+        dev = None if X_dev is None else (X_dev, y_dev)
         with Threads(self.n_jobs) as threads, self._progress() as watch:
-            job, fitting = (
-                self._job(threads),
-                Fitting(resolve_trainer(self.trainer), None if dev[0] is None else dev, start, watch),
-            )
-            fit = self._fit(job.continuing(base) if base else job, X, y, sample_weight, fitting)
+            found = fit(self._job(threads), Fitting(resolve_trainer(self.trainer), dev, start, watch))
         discard_checkpoint(self.checkpoint)
-        return self._keep(fit)
+        return self._keep(found)
 
     def _progress(self) -> Any:
         if not self.verbose:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from crfkit.estimators.base import BaseCRF
 from crfkit.features.segments import SegmentFunction
 from crfkit.models.chain_drafts import draft_chain
-from crfkit.models.drafts import Draft, Job
+from crfkit.models.drafts import Drafter
 from crfkit.models.function_drafts import draft_with_functions, function_weights
 from crfkit.models.local import draft_maxent, draft_memm
 from crfkit.models.semi_markov_drafts import draft_semi_markov
@@ -84,10 +85,15 @@ class ChainCRF(BaseCRF):
     boundary_weights: bool = True
     span_constraints: bool = True
 
-    def _draft(self, job: Job, X: Any, y: Any, sample_weight: Any) -> Draft:
+    def _drafter(self) -> Drafter:
         if self.feature_functions:
-            return draft_with_functions(job, X, y, sample_weight, self.order, self.feature_functions)
-        return draft_chain(job, X, y, sample_weight, self.order)
+            return partial(draft_with_functions, order=self.order, functions=self.feature_functions)
+        return partial(draft_chain, order=self.order)
+
+    def _sharded_drafter(self) -> Drafter:
+        if self.feature_functions:
+            raise ValueError("a model with feature functions needs its data in memory")
+        return self._drafter()
 
     @property
     def function_weights_(self) -> dict[str, float]:
@@ -99,8 +105,8 @@ class ChainCRF(BaseCRF):
 class MaxEnt(BaseCRF):
     """The CRF without edges: logistic regression on each token. It takes the parameters of `ChainCRF`."""
 
-    def _draft(self, job: Job, X: Any, y: Any, sample_weight: Any) -> Draft:
-        return draft_maxent(job, X, y, sample_weight)
+    def _drafter(self) -> Drafter:
+        return draft_maxent
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -113,8 +119,8 @@ class MEMM(BaseCRF):
     boundary_weights: bool = True
     span_constraints: bool = True
 
-    def _draft(self, job: Job, X: Any, y: Any, sample_weight: Any) -> Draft:
-        return draft_memm(job, X, y, sample_weight)
+    def _drafter(self) -> Drafter:
+        return draft_memm
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -144,9 +150,9 @@ class SemiMarkovCRF(BaseCRF):
     word_key: str = "word"
     boundary_weights: bool = True
 
-    def _draft(self, job: Job, X: Any, y: Any, sample_weight: Any) -> Draft:
-        own = self.max_length, self.segment_text, self.word_lists, self.segment_features, self.word_key
-        return draft_semi_markov(job, X, y, sample_weight, *own)
+    def _drafter(self) -> Drafter:
+        own = "max_length", "segment_text", "word_lists", "segment_features", "word_key"
+        return partial(draft_semi_markov, **{name: getattr(self, name) for name in own})
 
     def predict_segments(self, X: Any, min_probability: float = 0.01) -> list[list[Span]]:
         """Every segment with at least this probability. They may overlap."""

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, ClassVar
 
 from crfkit.estimators.base import BaseCRF
 from crfkit.features.chain_wirings import SkipWiring
-from crfkit.models.drafts import Draft, Job
+from crfkit.models.drafts import Drafter
 from crfkit.models.graph import InferenceStatus
 from crfkit.models.graph_drafts import draft_factorial, draft_graph, draft_skip_chain, draft_tree
 
@@ -19,10 +20,12 @@ class TreeCRF(BaseCRF):
     and leaves the end weights.
     """
 
+    _KIND: ClassVar[str] = "tree"
+
     boundary_weights: bool = True
 
-    def _draft(self, job: Job, X: Any, y: Any, sample_weight: Any) -> Draft:
-        return draft_tree(job, X, y, sample_weight)
+    def _drafter(self) -> Drafter:
+        return draft_tree
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -46,10 +49,12 @@ class GraphCRF(_LoopyCRF):
         By default an example gets a junction tree if that is cheap, and otherwise loopy belief propagation.
     """
 
+    _KIND: ClassVar[str] = "graph"
+
     symmetric: bool = False
 
-    def _draft(self, job: Job, X: Any, y: Any, sample_weight: Any) -> Draft:
-        return draft_graph(job, X, y, sample_weight, self.symmetric, self.inference)
+    def _drafter(self) -> Drafter:
+        return partial(draft_graph, symmetric=self.symmetric, inference=self.inference)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -72,6 +77,8 @@ class SkipChainCRF(_LoopyCRF):
         As in `GraphCRF`.
     """
 
+    _KIND: ClassVar[str] = "skip-chain"
+
     link_key: Callable[[Any], Hashable] | None = None
     max_skips: int = SkipWiring.max_skips
     skip_features: bool = SkipWiring.skip_features
@@ -79,9 +86,9 @@ class SkipChainCRF(_LoopyCRF):
     boundary_weights: bool = True
     span_constraints: bool = True
 
-    def _draft(self, job: Job, X: Any, y: Any, sample_weight: Any) -> Draft:
-        own = self.link_key, self.max_skips, self.skip_features, self.word_key, self.inference
-        return draft_skip_chain(job, X, y, sample_weight, *own)
+    def _drafter(self) -> Drafter:
+        own = "link_key", "max_skips", "skip_features", "word_key", "inference"
+        return partial(draft_skip_chain, **{name: getattr(self, name) for name in own})
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -94,5 +101,5 @@ class FactorialCRF(_LoopyCRF):
     boundary_weights: bool = True
     span_constraints: bool = True
 
-    def _draft(self, job: Job, X: Any, y: Any, sample_weight: Any) -> Draft:
-        return draft_factorial(job, X, y, sample_weight, self.inference)
+    def _drafter(self) -> Drafter:
+        return partial(draft_factorial, inference=self.inference)

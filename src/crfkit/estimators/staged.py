@@ -10,7 +10,7 @@ from crfkit.estimators.base import BaseCRF
 from crfkit.models.base import Model, split_pairs
 from crfkit.models.booster import Boosting
 from crfkit.models.boosting import fit_boosted
-from crfkit.models.drafts import Draft, Job
+from crfkit.models.drafts import Drafter, Job
 from crfkit.models.fitting import Fit, Fitting
 from crfkit.models.induction import Induction, fit_induced
 from crfkit.models.pool import Pooling, fit_pool, pool_experts
@@ -21,8 +21,11 @@ class _StagedCRF(BaseCRF):
     boundary_weights: bool = True
     span_constraints: bool = True
 
-    def _draft(self, job: Job, X: Any, y: Any, sample_weight: Any) -> Draft:
+    def _drafter(self) -> Drafter:
         raise ValueError(f"{type(self).__name__} is trained in stages; search its parameters with GridSearchCV")
+
+    def _sharded_drafter(self) -> Drafter:
+        raise ValueError(f"{type(self).__name__} is trained in stages, and needs its data in memory")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from crfkit.errors import DataError, DataTypeError
+from crfkit.errors import DataError, DataTypeError, NoData
 from crfkit.features.batch import Batch, concatenate
 from crfkit.features.chunks import as_list, as_sequence, chunks_of, each_sequence, length_of
 from crfkit.features.encoder import Encoder
@@ -179,7 +179,7 @@ def encode_dataset(
 
     chunks = chunks_of(usable())
     if not (first := next(chunks, None)):
-        raise DataError("there is no data: no sequence has any tokens (and a weight above 0)")
+        raise NoData
     encoder = encoder or Encoder.suited_to(first.sequences[0], first.numbers[0], template)
     encoder, vocabulary = (
         encoder.with_tokenizer(tokenizer, first),

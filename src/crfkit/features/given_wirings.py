@@ -16,6 +16,7 @@ from crfkit.features.shard import Chunk, Shard
 from crfkit.features.vocabulary import Vocabulary
 from crfkit.features.wiring import NO_PAIRS, Edges, Example, Wiring, loans
 from crfkit.formats.graphs import Graph, Tree, checked_edges, checked_parents
+from crfkit.runtime.agreement import agreed, first, union
 from crfkit.runtime.jit import Array
 from crfkit.runtime.memory import offsets_of
 from crfkit.runtime.names import Names
@@ -39,9 +40,9 @@ def _as_rows(features: Any, number: int) -> Any:
     """A number, or a list of them, for each edge is an array."""
     features = features if is_array(features) else as_list(features, number, "edge_features")
     if type(features) is list and features:
-        first = features[-1][0] if isinstance(features[-1], list | tuple) and features[-1] else features[-1]
+        value = features[-1][0] if isinstance(features[-1], list | tuple) and features[-1] else features[-1]
         with suppress(TypeError, ValueError):
-            features = np.array(features, float) if isinstance(first, Real) else features
+            features = np.array(features, float) if isinstance(value, Real) else features
     return (
         features[:, None] if isinstance(features, np.ndarray) and features.ndim == 1 else as_sequence(features, number)
     )
@@ -90,16 +91,18 @@ class GraphWiring(Wiring):
 
     def fitted_to(self, examples: Sequence[Example], is_fitted: bool) -> Self:
         types = {each for example in examples for each in example.edge_types or ["edge"] * bool(len(example.pairs))}
-        types |= set(self.edge_types if is_fitted else ())
+        types = {*agreed(list(types), union), *(self.edge_types if is_fitted else ())}
         if len(types) > MAX_EDGE_TYPES:
             raise DataError(f"there are {len(types):,} types of edge; the limit is {MAX_EDGE_TYPES:,}")
-        first = next((each for each in examples if each.edge_features is not None and len(each.pairs)), None)
-        encoder = first and Encoder.suited_to(first.edge_features, first.number, None)
-        if first and encoder and encoder.form == "tokens":
-            raise DataTypeError(f"example {first.number}: edge features must be dicts, lists of names or an array")
+        found = next((each for each in examples if each.edge_features is not None and len(each.pairs)), None)
+        encoder = found and Encoder.suited_to(found.edge_features, found.number, None)
+        if found and encoder and encoder.form == "tokens":
+            raise DataTypeError(f"example {found.number}: edge features must be dicts, lists of names or an array")
         edge_types = sorted(types or ["edge"], key=lambda each: (isinstance(each, str), each))
         return replace(
-            self, edge_types=edge_types, edge_input=self.edge_input or (encoder.to_json() if encoder else None)
+            self,
+            edge_types=edge_types,
+            edge_input=self.edge_input or agreed(encoder.to_json() if encoder else None, first),
         )
 
     def _types(self, example: Example, numbers: dict[Any, int]) -> list[int]:

@@ -14,6 +14,7 @@ from crfkit.features.items import encode_items, named_values
 from crfkit.features.shard import Chunk
 from crfkit.features.words import words_of
 from crfkit.formats.tokenizer import token_offsets
+from crfkit.runtime.agreement import agreed, summed
 from crfkit.runtime.jit import Array
 from crfkit.runtime.memory import offsets_of
 from crfkit.runtime.names import Names
@@ -60,13 +61,13 @@ class SegmentFeatures:
     def with_texts(self, chunk: Chunk, starts: Array, ends: Array) -> "SegmentFeatures":
         """Add the texts that recur among these segments, whose ends are exclusive."""
         found = [words_of(sequence, self.word_key) for sequence in chunk.sequences]
-        if None in found:
+        if agreed(None in found, any):
             return self
         words = [word.lower() for each in found for word in each or ()]
         counts = Counter(" ".join(words[start:end]) for start, end in zip(starts.tolist(), ends.tolist(), strict=True))
         texts = {
             text: [*dict.fromkeys([TEXT + text, *self.phrases.get(text, ())])]
-            for text, n in counts.items()
+            for text, n in agreed(counts, summed).items()
             if n >= _MIN_TEXT_COUNT
         }
         return replace(self, phrases={**self.phrases, **texts})

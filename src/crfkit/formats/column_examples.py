@@ -4,13 +4,17 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
+from typing import Any
 
 from crfkit.errors import DataError
 from crfkit.formats.columns import CONLLU_COLUMNS, Dialect, read_blocks
-from crfkit.formats.examples import Example, Reading
+from crfkit.formats.examples import Example, Reading, in_groups
 from crfkit.formats.graphs import Links
 from crfkit.formats.selection import Selection, select
 from crfkit.labels.spans import parse_tags
+
+# How far ahead a label may first occur, and still show that a line is no comment.
+_WINDOW_TOKENS = 50_000
 
 
 def _selection(dialect: Dialect, reading: Reading) -> Selection:
@@ -27,7 +31,7 @@ def _selection(dialect: Dialect, reading: Reading) -> Selection:
 def read_columns(lines: Iterator[str], reading: Reading) -> Iterator[Example]:
     is_conllu = {"conllu": True, "columns": False}.get(reading.options.format)
     examples = _examples(lines, reading, is_conllu)
-    return _checked(list(examples), reading) if reading.options.labelled else examples
+    return _checked(examples, reading) if reading.options.labelled else examples
 
 
 def _examples(lines: Iterator[str], reading: Reading, is_conllu: bool | None) -> Iterator[Example]:
@@ -53,12 +57,20 @@ def _examples(lines: Iterator[str], reading: Reading, is_conllu: bool | None) ->
         yield Example(block.rows(selection.inputs), labels, block.starts_document, block=kept, links=links)
 
 
-def _checked(examples: list[Example], reading: Reading) -> Iterator[Example]:
-    """A comment that opens a sequence can have as many words as a token has columns. Its last word gives it away."""
-    counts, selection = Counter(chain.from_iterable(example.labels or () for example in examples)), reading.selection
+def _checked(examples: Iterator[Example], reading: Reading) -> Iterator[Example]:
+    counts: Counter[Any] = Counter()
+    for window in in_groups(examples, _WINDOW_TOKENS):
+        counts.update(chain.from_iterable(example.labels or () for example in window))
+        _settle_comments(window, counts, reading)
+        yield from window
+    selection = reading.selection
     for k, column in enumerate(selection.labels if selection and selection.is_conllu else ()):
         if {label[k] if isinstance(label, tuple) else label for label in counts} == {"_"}:
             raise DataError(f"{reading.name} has no labels: {CONLLU_COLUMNS[column]} is _ on every line")
+
+
+def _settle_comments(examples: list[Example], counts: Counter[Any], reading: Reading) -> None:
+    """A comment that opens a sequence can have as many words as a token has columns. Its last word gives it away."""
     doubtful = [
         (example.tokens, example.labels, example.block) for example in examples if example.block and example.labels
     ]
@@ -73,4 +85,3 @@ def _checked(examples: list[Example], reading: Reading) -> Iterator[Example]:
         elif labels[0] != "#":
             advice = "which no other token has. If it is a comment, write it as '# key = value'"
             reading.report(block.line_of(0), f"read as the token # with the label {labels[0]!r}, {advice}")
-    return iter(examples)

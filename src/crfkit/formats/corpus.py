@@ -1,19 +1,22 @@
 """A whole file of sequences, in memory."""
 
+import math
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 from crfkit.errors import DataError
-from crfkit.formats.examples import ReadOptions
+from crfkit.formats.examples import Example, Reading, ReadOptions, warn_of
 from crfkit.formats.graphs import Graph, Links, Tree, as_graph, as_tree
 from crfkit.formats.numeric_rows import Table
 from crfkit.formats.partial_labels import look_partial, partial_label
 from crfkit.formats.reading import open_examples
 from crfkit.formats.selection import Column, Selection
 from crfkit.formats.text import FilePath
+
+_LISTS = ("X", "y", "weights", "problems", "links")
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,6 +70,27 @@ class Corpus:
         """X with the edges in JSON."""
         return list(map(as_graph, self.X, self.links))
 
+    def arranged(self, kind: str) -> tuple[list[Any], Any]:
+        """X and y as that kind of model takes them."""
+        if kind == "skip-chain":
+            return self.documents()
+        return self.trees() if kind == "tree" else self.graphs() if kind == "graph" else self.X, self.y or None
+
+    def example_weights(self, kind: str) -> list[float]:
+        return [self.weights[k] for k in self.document_starts] if kind == "skip-chain" else self.weights
+
+    def options_for_more(self, options: ReadOptions) -> ReadOptions:
+        """To read another file the way this one was."""
+        own_format = "series" if self.format == "series" else options.format
+        return replace(options, format=own_format, like=self.selection, tokenizer=self.tokenizer or options.tokenizer)
+
+    def followed_by(self, others: Sequence["Corpus"]) -> "Corpus":
+        parts = [self, *others]
+        starts = accumulate(map(len, parts), initial=0)
+        lists: Any = {name: [each for part in parts for each in getattr(part, name)] for name in _LISTS}
+        documents = [start + each for part, start in zip(parts, starts, strict=False) for each in part.document_starts]
+        return replace(self, **lists, document_starts=documents)
+
     def __repr__(self) -> str:
         return f"<Corpus: {len(self.X):,} sequences, {sum(map(len, self.X)):,} tokens>"
 
@@ -89,41 +113,61 @@ def read_corpus(
     UPOS and FORM. A token is a string if there is one input column, and otherwise a tuple; so is its label.
     With `partial`, the label ? is None and A|B is a set. By default that holds where the others are span tags.
     """
-    if isinstance(label_column, Sequence) and not isinstance(label_column, str):
-        label_column = ",".join(map(str, label_column))
-    columns = [columns] if isinstance(columns, str | int) else columns
+    named = {"label_column": label_column, "columns": columns, "id_column": id_column, "tokenizer": tokenizer}
     return read_with(
-        path,
-        ReadOptions(format, encoding, label_column, columns, id_column, tokenizer, bool(labelled), partial=partial),
+        path, read_options(format=format, encoding=encoding, labelled=bool(labelled), partial=partial, **named)
     )
 
 
+def read_options(
+    label_column: Any = None, columns: Any = None, partial: bool | None = None, **others: Any
+) -> ReadOptions:
+    """From the options of `read_corpus`."""
+    if isinstance(label_column, Sequence) and not isinstance(label_column, str):
+        label_column = ",".join(map(str, label_column))
+    columns = [columns] if isinstance(columns, str | int) else columns
+    return ReadOptions(label_column=label_column, columns=columns, partial=partial, **others)
+
+
 def read_with(path: FilePath, options: ReadOptions) -> Corpus:
-    X, y, weights, starts, is_new_document = [], [], list[float](), list[int](), True
-    links = []
+    (corpus,) = read_in_parts(path, options, math.inf)
+    warn_of(corpus.problems)
+    return corpus
+
+
+def read_in_parts(path: FilePath, options: ReadOptions, n_tokens: float, by_document: bool = False) -> Iterator[Corpus]:
+    """Each part but the last has at least so many tokens, and has the `problems` that came up in reading it."""
+    held, starts, size, is_new_document = list[Example](), list[int](), 0, True
     with open_examples(path, options) as (examples, reading):
         for example in examples:
             is_new_document |= example.starts_document
-            if example.tokens:
-                if is_new_document:
-                    starts.append(len(weights))
-                X.append(example.tokens)
-                y.append(example.labels or [])
-                weights.append(example.weight)
-                links.append(example.links)
-                is_new_document = False
-    if not X:
-        raise DataError(f"{reading.name} holds no data")
+            if not example.tokens:
+                continue
+            if size >= n_tokens and (is_new_document or not by_document):
+                yield _corpus_of(held, starts, reading)
+                held, starts, size = [], [], 0
+            if is_new_document or not held:
+                starts.append(len(held))
+            held.append(example)
+            size, is_new_document = size + len(example.tokens), False
+        if not held:
+            raise DataError(f"{reading.name} holds no data")
+        yield _corpus_of(held, starts, reading)
+
+
+def _corpus_of(examples: list[Example], starts: list[int], reading: Reading) -> Corpus:
+    options, y = reading.options, [example.labels or [] for example in examples]
     if options.partial or (options.partial is None and look_partial(set(chain.from_iterable(y)), reading.name)):
         y = [list(map(partial_label, labels)) for labels in y]
+    problems, reading.problems = reading.problems, []
     return Corpus(
-        X,
+        [example.tokens for example in examples],
         y if options.labelled else [],
-        weights,
+        [example.weight for example in examples],
         starts,
         reading.format,
         reading.selection,
         reading.tokenizer,
-        reading.problems,
-        links,
+        problems,
+        [example.links for example in examples],
     )

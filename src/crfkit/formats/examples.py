@@ -1,7 +1,7 @@
 """What every reader of sequences is told, and what it gives."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -67,13 +67,26 @@ class Reading:
     def located(self, place: int | str) -> str:
         return f"{self.name}, {f'line {place}' if isinstance(place, int) else place}"
 
-    def warn(self) -> None:
-        if self.problems:
-            more = len(self.problems) - _PROBLEMS_SHOWN
-            rest = [f"and {more:,} more; read_corpus(...).problems lists all"] * (more > 0)
-            warnings.warn("\n".join(self.problems[:_PROBLEMS_SHOWN] + rest), stacklevel=2)
-
     def tokenize(self, text: str, default: str = "words") -> Example:
         self.tokenizer = self.options.tokenizer or default
         offsets = token_offsets(text, self.tokenizer)
         return Example([text[start:end] for start, end in offsets], None, text=text, offsets=offsets)
+
+
+def warn_of(problems: Sequence[str]) -> None:
+    if problems:
+        more = len(problems) - _PROBLEMS_SHOWN
+        rest = [f"and {more:,} more; read_corpus(...).problems lists all"] * (more > 0)
+        warnings.warn("\n".join([*problems[:_PROBLEMS_SHOWN], *rest]), stacklevel=2)
+
+
+def in_groups(examples: Iterable[Example], n_tokens: int) -> Iterator[list[Example]]:
+    """Of about so many tokens. The last may be empty."""
+    group, size = [], 0
+    for example in examples:
+        group.append(example)
+        size += len(example.tokens) + 1
+        if size >= n_tokens:
+            yield group
+            group, size = [], 0
+    yield group

@@ -7,7 +7,7 @@ from itertools import chain, islice
 
 from crfkit.formats.attribute_lines import read_crfsuite_data, read_svm_hmm
 from crfkit.formats.column_examples import read_columns
-from crfkit.formats.examples import Example, Reading, ReadOptions
+from crfkit.formats.examples import Example, Reading, ReadOptions, warn_of
 from crfkit.formats.inline_xml import has_inline_tags, read_inline_xml
 from crfkit.formats.json_records import read_json
 from crfkit.formats.tables import find_header, find_series_header, read_series, read_table
@@ -92,4 +92,4 @@ def open_examples(path: FilePath, options: ReadOptions) -> Iterator[tuple[Iterat
         if options.format == "auto":
             reading.format = detect_format(head, options)
         yield READERS[reading.format](chain(head, file.lines), reading), reading
-    reading.warn()
+    warn_of(reading.problems)

@@ -49,11 +49,17 @@ def fitting_schemes(tags: TagSet) -> list[str]:
     return [scheme for scheme in SCHEMES if (scheme != "IOBES" or can_close) and (scheme != "IO" or BEGIN not in roles)]
 
 
-def detect_scheme(tags: TagSet, ids: NDArray[Any], offsets: NDArray[Any]) -> str | None:
+def count_strays(tags: TagSet, ids: NDArray[Any], offsets: NDArray[Any]) -> NDArray[Any]:
+    """For each of the fitting schemes: how many spans stray from it, and how many there are."""
+    found = (strays(scheme, tags, ids, offsets) for scheme in fitting_schemes(tags))
+    return np.array([(stray.sum(), len(stray)) for stray in found])
+
+
+def detect_scheme(tags: TagSet, counts: NDArray[Any]) -> str | None:
     """The scheme with the fewest strays, provided that at least half of the spans follow it."""
-    found = {scheme: strays(scheme, tags, ids, offsets) for scheme in fitting_schemes(tags)}
-    best = min(found, key=lambda scheme: found[scheme].sum(), default=None)
-    return best if best and len(found[best]) and found[best].mean() <= 0.5 else None
+    found = zip(fitting_schemes(tags), counts, strict=True)
+    best, (n_strays, n_spans) = min(found, key=lambda each: each[1][0], default=(None, (0, 0)))
+    return best if n_spans and 2 * n_strays <= n_spans else None
 
 
 def role_letters(labels: Sequence[str]) -> dict[int, str]:

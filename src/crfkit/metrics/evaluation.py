@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crfkit.errors import DataError
-from crfkit.labels.schemes import detect_scheme, strays
+from crfkit.labels.schemes import count_strays, detect_scheme, strays
 from crfkit.labels.spans import Spans, TagSet, parse_tags
 
 
@@ -92,7 +92,7 @@ def evaluate_ids(
 ) -> Evaluation:
     agree, tags = reference == predicted, parse_tags(labels)
     if tags:
-        scheme = detect_scheme(tags, reference, offsets) if strict else None
+        scheme = detect_scheme(tags, count_strays(tags, reference, offsets)) if strict else None
         wanted, found = (_spans(tags, ids, offsets, scheme) for ids in (reference, predicted))
         _, i, j = np.intersect1d(wanted.starts, found.starts, assume_unique=True, return_indices=True)
         same = (wanted.ends[i] == found.ends[j]) & (wanted.types[i] == found.types[j])

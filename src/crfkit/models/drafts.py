@@ -1,6 +1,6 @@
 """A model that has no weights yet, and what drafting one for any topology needs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -13,9 +13,11 @@ from crfkit.features.series import NumericFeatures
 from crfkit.features.template import Template
 from crfkit.formats.text import FilePath
 from crfkit.models.label_column import Known, LabelColumn, settle_labels
+from crfkit.runtime.agreement import agreed, summed
 from crfkit.runtime.checks import check_number
 from crfkit.runtime.executor import Threads
 from crfkit.runtime.jit import Array
+from crfkit.runtime.names import Names
 from crfkit.structures.design import Design, WeightOptions
 from crfkit.structures.protocol import Changes
 from crfkit.structures.support import Support
@@ -39,17 +41,15 @@ class Job:
     class_weight: Mapping[Any, float] | str | None = None
     checkpoint: FilePath | None = None
     base: Any = None
+    known_names: Names | None = None  # with these, the encoder is a fitted one
 
     def continuing(self, base: Any) -> "Job":
-        return replace(
-            self, base=base, encoder=base.encoder, tokenizer=None, options=replace(self.options, merge_twins=False)
-        )
+        options, names = replace(self.options, merge_twins=False), base.attribute_names
+        return replace(self, base=base, encoder=base.encoder, known_names=names, tokenizer=None, options=options)
 
     def encode(self, X: Any, y: Any, sample_weight: Any) -> Dataset:
-        known = self.base and self.base.attribute_names
-        return encode_dataset(
-            X, y, self.threads, self.template, sample_weight, self.encoder, self.tokenizer, self.numeric, known
-        )
+        given = self.template, sample_weight, self.encoder, self.tokenizer, self.numeric, self.known_names
+        return encode_dataset(X, y, self.threads, *given)
 
     def known(self, column: int = 0) -> Known:
         if not self.base:
@@ -94,22 +94,14 @@ class Draft(NamedTuple):
 
     def with_tables(self, tables: Sequence[Support]) -> "Draft":
         """With other weights. Twins must not have been merged."""
-        assert self.design.with_layout
-        design, given = self.design.with_layout(self.design.layout.with_tables(tables)), self.design.problem
-        return self.with_design(
-            replace(
-                design,
-                problem=replace(
-                    design.problem,
-                    candidates=given.candidates,
-                    label_weights=given.label_weights,
-                    is_local=given.is_local,
-                ),
-            )
-        )
+        return self.with_design(self.design.with_layout(self.design.layout.with_tables(tables)))
 
     def with_design(self, design: Design) -> "Draft":
         return self._replace(model=replace(self.model, layout=design.layout), design=design)
+
+
+# From a job, X, y and the examples' weights.
+Drafter = Callable[[Job, Any, Any, Any], Draft]
 
 
 def _label_weights(given: Any, columns: Sequence[LabelColumn]) -> Array:
@@ -124,13 +116,13 @@ def _label_weights(given: Any, columns: Sequence[LabelColumn]) -> Array:
     for column in columns:
         sets, rows = column.masks()
         shares = sets / sets.sum(axis=1, keepdims=True)
-        counts = np.bincount(rows, minlength=len(sets)) @ (shares * ~sets.all(axis=1, keepdims=True))
+        counts = agreed(np.bincount(rows, minlength=len(sets)) @ (shares * ~sets.all(axis=1, keepdims=True)), summed)
         balanced = counts.sum() / max(np.count_nonzero(counts), 1) / counts.clip(1) if counts.any() else counts + 1
         found.append(
             (shares @ (balanced if given == "balanced" else [named.get(str(each), 1.0) for each in column.labels]))[
                 rows
             ]
         )
-    if not any(weights.any() for weights in found):
+    if not agreed(any(weights.any() for weights in found), any):
         raise ValueError("class_weight gives every label the weight 0")
     return np.column_stack(found).ravel()

@@ -98,8 +98,8 @@ def training_info(
 
 
 def finished(draft: Draft, trainer: Any, job: Job, outcome: Outcome) -> Fit:
-    design, offsets = draft.design, draft.design.problem.structure.example_offsets
-    sizes = len(offsets) - 1, int(offsets[-1]) // len(draft.model.label_columns)
+    design = draft.design
+    sizes = design.problem.n_examples, design.problem.n_variables // len(draft.model.label_columns)
     info = training_info(trainer, outcome, *sizes, c1=float(job.settings.c1), c2=float(job.settings.c2))
     voters = None if outcome.voters is None else np.array(list(map(design.model_weights, outcome.voters)))
     model = replace(draft.model, weights=design.model_weights(outcome.weights), voters=voters, info=info)

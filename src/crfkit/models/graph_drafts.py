@@ -19,6 +19,7 @@ from crfkit.models.base import split_pairs
 from crfkit.models.drafts import Draft, Job
 from crfkit.models.graph import GraphModel, label_columns
 from crfkit.models.label_column import Known, LabelColumn, candidates_of, settle_labels
+from crfkit.runtime.agreement import agreed, first
 from crfkit.runtime.checks import check_number
 from crfkit.runtime.jit import Array
 from crfkit.structures.design import WeightOptions, attribute_roles, has_plain_transitions
@@ -61,17 +62,17 @@ def draft_skip_chain(
         and type(tokens[0]) is list
         for tokens, labels in pairs
     )
-    wiring = SkipWiring(int(max_skips), word_key, bool(skip_features), bool(is_flat), link_key)
+    wiring = SkipWiring(int(max_skips), word_key, bool(skip_features), agreed(bool(is_flat), any), link_key)
     return _draft(job, wiring, inference, X, y, sample_weight)
 
 
 def draft_factorial(job: Job, X: Any, y: Any, sample_weight: Any, inference: str = "auto") -> Draft:
     X, y = split_pairs(X, y)
     y = [as_list(labels, number, "y") for number, labels in enumerate(y)]
-    first = next((each for each in chain.from_iterable(y) if each is not None), (None, None))
-    if not isinstance(first, tuple | list) or len(first) < 2:
-        raise DataTypeError(f"a factorial model needs a tuple of two or more labels for each token, not {first!r:.40}")
-    return _draft(job, FactorialWiring(len(first)), inference, X, y, sample_weight)
+    label = agreed(next((each for each in chain.from_iterable(y) if each is not None), (None, None)), first)
+    if not isinstance(label, tuple | list) or len(label) < 2:
+        raise DataTypeError(f"a factorial model needs a tuple of two or more labels for each token, not {label!r:.40}")
+    return _draft(job, FactorialWiring(len(label)), inference, X, y, sample_weight)
 
 
 def _column(

@@ -8,9 +8,10 @@ import numpy as np
 from crfkit.errors import DataError
 from crfkit.features.batch import Batch
 from crfkit.features.dataset import Label, is_partial
-from crfkit.labels.schemes import allowed_links, detect_scheme, fitting_schemes, mend, strays
+from crfkit.labels.schemes import allowed_links, count_strays, detect_scheme, fitting_schemes, mend, strays
 from crfkit.labels.spans import BEGIN, TagSet, parse_tags
 from crfkit.models.queries import best_labels
+from crfkit.runtime.agreement import agreed, summed, union
 from crfkit.runtime.jit import Array
 from crfkit.structures.chain_design import preceding
 from crfkit.structures.chain_layout import ChainLayout
@@ -72,15 +73,18 @@ def settle_labels(
     labels: Sequence[Any], ids: Array, offsets: Array, numbers: Sequence[int], options: WeightOptions, known: Known
 ) -> LabelColumn:
     """Find their span scheme, respell the spans that stray from it, and sort them."""
-    labels, is_open = list(dict.fromkeys([*labels, *known.labels])), set(known.labels) <= {"O"}
+    own, labels = labels, agreed(union([labels, known.labels]), union)
+    ids, is_open = renumbered(ids, own, labels), set(known.labels) <= {"O"}
     if any(map(is_partial, labels)):
         return _settle_partial(labels, ids, offsets, numbers, options, known)
     tags = parse_tags(labels) if options.span_constraints or known.scheme else None
-    scheme, n_strays = detect_scheme(tags, ids, offsets) if tags and is_open else _kept_scheme(known, tags), 0
+    scheme, n_strays = _kept_scheme(known, tags), 0
+    if tags and is_open:
+        scheme = detect_scheme(tags, agreed(count_strays(tags, ids, offsets), summed))
     if tags and scheme:
         n_strays = int(strays(scheme, tags, ids, offsets).sum())
         labels, ids = mend(scheme, tags, ids, offsets)
-    ordered = _ordered(labels, options)
+    ordered = _ordered(agreed(labels, union), options)
     return LabelColumn(ordered, renumbered(ids, labels, ordered), scheme, n_strays)
 
 
@@ -104,13 +108,10 @@ def _settle_partial(
     tags, n_strays = parse_tags(labels) if options.span_constraints or known.scheme else None, 0
     scheme = _kept_scheme(known, tags)
     if tags and set(known.labels) <= {"O"}:
-        counts = {
-            each: _clashes(allowed_links(each, labels), sets, rows, offsets).sum()
-            for each in fitting_schemes(tags)
-            if each != "IOB2" or BEGIN in tags.roles
-        }
-        scheme = min(counts, key=counts.__getitem__, default=None)
-        scheme = scheme if scheme and 4 * counts[scheme] <= (~(sets @ (tags.types < 0)))[rows].sum() else None
+        schemes = [each for each in fitting_schemes(tags) if each != "IOB2" or BEGIN in tags.roles]
+        own = [_clashes(allowed_links(each, labels), sets, rows, offsets).sum() for each in schemes]
+        *counts, n_inside = agreed(np.array([*own, (~(sets @ (tags.types < 0)))[rows].sum()]), summed)
+        scheme = schemes[np.argmin(counts)] if schemes and 4 * min(counts) <= n_inside else None
     allowed = allowed_links(scheme, labels)
     if tags and (n_strays := int((clashes := _clashes(allowed, sets, rows, offsets)).sum())):
         clashes |= np.roll(clashes & (preceding(rows, offsets) >= 0), -1)
@@ -119,7 +120,7 @@ def _settle_partial(
             (rows + len(sets) * clashes).astype(np.int32),
         )
 
-    shares = np.bincount(rows, minlength=len(sets)) @ (sets / sets.sum(axis=1, keepdims=True))
+    shares = agreed(np.bincount(rows, minlength=len(sets)) @ (sets / sets.sum(axis=1, keepdims=True)), summed)
     layout = ChainLayout(len(labels), NO_WEIGHTS, NO_WEIGHTS, NO_WEIGHTS, allowed)
     chain = layout.bind(Batch(offsets, np.zeros(len(rows) + 1, np.int64), np.zeros(0, np.int32)), np.float64)
     ids = best_labels(chain, np.zeros(layout.size), Changes(np.where(sets, np.log1p(shares), -np.inf), rows))

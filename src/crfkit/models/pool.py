@@ -3,6 +3,7 @@
 A weighted geometric mean of CRFs is the CRF whose weights are the weighted mean of theirs.
 """
 
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 
-from crfkit.errors import DataError
+from crfkit.errors import DataError, NoData
 from crfkit.features.chunks import chunks_of, length_of, numbered_sequences
 from crfkit.features.dataset import weight_of_each
 from crfkit.features.encoder import Encoder
@@ -129,15 +130,18 @@ def pool_experts(job: Job, X: Any, y: Any, sample_weight: Any, given: Sequence[A
 
     X, y = split_pairs(X, y)
     weights = weight_of_each(sample_weight, len(X), "sequences")
-    if not (chunk := next(chunks_of(((k, each) for k, each in numbered_sequences(X) if length_of(each)), 2**62), None)):
-        raise DataError("there is no data: no sequence has any tokens")
+    if not (
+        chunk := next(chunks_of(((k, each) for k, each in numbered_sequences(X) if length_of(each)), sys.maxsize), None)
+    ):
+        raise NoData
     states, ones = model.states_of(chunk, model.read_labels(chunk, y)), np.ones(len(slots := model.layout.slots))
     # A sequence that no expert can give says nothing about which is better.
     is_possible = np.array(replace(model, weights=0 * ones).log_probability(X, y))[chunk.numbers] > -np.inf
     if not (weights := weights[chunk.numbers] * is_possible).any():
         raise DataError("no sequence has labels that the experts can give")
+    unknowns: Any = {"slots": slots, "counts": ones, "units": ones, "copies": ones, "size": model.layout.size}
     problem = Problem(
-        model.bind(chunk), states.clip(0), weights, slots, ones, ones, ones, model.layout.size, np.float64
+        structure=model.bind(chunk), labels=states.clip(0), example_weights=weights, dtype=np.float64, **unknowns
     )
     shares, outcome = _learn_shares(
         problem, np.array([carried_over(each, model) for each in experts], np.float64), job, began

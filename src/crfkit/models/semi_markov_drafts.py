@@ -16,6 +16,7 @@ from crfkit.models.base import split_pairs
 from crfkit.models.drafts import Draft, Job
 from crfkit.models.label_column import candidates_of
 from crfkit.models.semi_markov import SemiMarkovModel
+from crfkit.runtime.agreement import agreed, union
 from crfkit.runtime.checks import check_number
 from crfkit.runtime.jit import Array
 from crfkit.structures.semi_markov_design import MAX_LENGTH, design_semi_markov
@@ -27,11 +28,11 @@ _LONGEST_PIECE_OF_A_RUN = 100
 def _as_tags(X: list[Any], y: list[Any]) -> tuple[list[Any], str | None]:
     """Lists of spans become IOB2 tags, and the type of their labels is named."""
     y = [as_list(labels, number, "y") for number, labels in enumerate(y)]
-    if not any(map(is_span_list, y)):
+    if not agreed(any(map(is_span_list, y)), any):
         return y, None
     tags = [tags_of_spans(spans, length_of(X[number]), number) for number, spans in enumerate(y)]
-    kinds = {"str" if isinstance(span[2], str) else "int" for spans in y for span in spans}
-    if len(kinds) > 1:
+    own = {"str" if isinstance(span[2], str) else "int" for spans in y for span in spans}
+    if len(kinds := own.union(agreed(list(own), union))) > 1:
         raise DataError("the spans' labels must be all strings or all integers")
     return tags, kinds.pop()
 
@@ -42,6 +43,7 @@ def _max_lengths(
     names = segmentation.tags.type_names
     lengths, numbers = np.ones(len(names), np.int64), {str(name): number for number, name in enumerate(names)}
     np.maximum.at(lengths, types, positions + 1)
+    lengths = agreed(lengths, np.maximum.reduce).copy()
     lengths[segmentation.runs] = lengths[segmentation.runs].clip(1, _LONGEST_PIECE_OF_A_RUN)
     for name, length in (
         given if isinstance(given, Mapping) else dict.fromkeys(names if given is not None else (), given)
@@ -56,7 +58,7 @@ def _max_lengths(
         raise DataError(
             f"{names[lengths.argmax()]!r} reaches {lengths.max():,} tokens; set max_length to at most {MAX_LENGTH:,}"
         )
-    if n_cut := np.count_nonzero((positions == lengths[types]) & ~segmentation.runs[types]):
+    if n_cut := agreed(int(np.count_nonzero((positions == lengths[types]) & ~segmentation.runs[types])), sum):
         warnings.warn(f"{n_cut:,} training span(s) are longer than max_length, and were cut into pieces", stacklevel=5)
     return lengths
 

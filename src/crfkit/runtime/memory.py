@@ -9,14 +9,14 @@ import numpy as np
 
 from crfkit.runtime.jit import Array
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
 
 
 def aligned_zeros(size: int, dtype: Any) -> Array:
     """Zeros that start on a cache line, so that no vector load straddles two."""
     n_bytes = size * np.dtype(dtype).itemsize
-    raw = np.zeros(n_bytes + _CACHE_LINE, np.uint8)
-    skip = -raw.ctypes.data % _CACHE_LINE
+    raw = np.zeros(n_bytes + CACHE_LINE, np.uint8)
+    skip = -raw.ctypes.data % CACHE_LINE
     return raw[skip : skip + n_bytes].view(dtype)
 
 

@@ -2,26 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
 
 from crfkit.features.dataset import Dataset
+from crfkit.runtime.agreement import agreed, union
 from crfkit.runtime.executor import Threads
 from crfkit.runtime.jit import Array
 from crfkit.structures.chain_layout import ChainLayout
 from crfkit.structures.design import (
     Design,
-    Survey,
     WeightOptions,
     attribute_roles,
     chosen_links,
+    chosen_support,
     count_pairs,
     has_plain_transitions,
     make_design,
+    survey_of,
     with_candidates,
 )
 from crfkit.structures.second_order import SecondOrderLayout
+from crfkit.structures.survey import Survey
 
 
 def preceding(values: Array, offsets: Array) -> Array:
@@ -37,11 +41,11 @@ def chain_layout(
     """With twins merged. `previous` is -1 where no transition leads into a token."""
     batch, n = dataset.batch, allowed.shape[1]
     on_nodes, on_edges = attribute_roles(dataset, options.edge_features)
-    nodes, edges = (Survey.of(batch, role, options) for role in (on_nodes, on_edges & options.has_edges))
+    nodes, edges = (survey_of(batch, role, options) for role in (on_nodes, on_edges & options.has_edges))
     layout = ChainLayout(
         n,
-        nodes.support(batch, with_candidates(batch, labels), np.ones(n, bool), options, threads),
-        edges.support(batch, np.where(previous < 0, -1, previous * n + labels), allowed[:n], options, threads),
+        chosen_support(nodes, batch, with_candidates(batch, labels), np.ones(n, bool), options, threads),
+        chosen_support(edges, batch, np.where(previous < 0, -1, previous * n + labels), allowed[:n], options, threads),
         chosen_links(
             allowed,
             count_pairs(previous, labels, (n, n)),
@@ -68,13 +72,10 @@ def design_chain(
     layout, surveys = chain_layout(dataset, labels, previous, allowed, options, threads)
     if order == 2:
         earlier = preceding(previous, batch.example_offsets)
-        pairs, history = np.unique(
-            np.concatenate([[-1, *known_pairs], np.where(earlier < 0, -1, previous * n + earlier)]), return_inverse=True
-        )
-        pairs, seen = pairs[1:], count_pairs(history[-len(labels) :] - 1, labels, (len(pairs) - 1, n))
+        histories = np.where(earlier < 0, -1, previous * n + earlier)
+        pairs = np.unique([-1, *agreed([*known_pairs, *np.unique(histories).tolist()], union)])[1:]
+        seen = count_pairs(pairs.searchsorted(histories, "right") - 1, labels, (len(pairs), n))
         triples = chosen_links(allowed[pairs // n], seen, True, replace(options, boundary_weights=False))
         layout = SecondOrderLayout(n, layout.nodes, layout.edges, layout.links, allowed, pairs, triples)
         surveys.append(Survey.of_counts(seen.sum(axis=1)))
-    return make_design(
-        layout, surveys, lambda each: each.bind(batch, dtype), labels, batch.example_weights, dtype, options
-    )
+    return make_design(layout, surveys, methodcaller("bind", batch, dtype), labels, batch.example_weights, dtype)

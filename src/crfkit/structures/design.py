@@ -2,21 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from crfkit.errors import DataError
 from crfkit.features.batch import Batch
 from crfkit.features.dataset import Dataset
-from crfkit.features.twins import first_twins
+from crfkit.runtime.agreement import agreed
 from crfkit.runtime.executor import Threads
 from crfkit.runtime.jit import Array
-from crfkit.runtime.memory import offsets_of
 from crfkit.structures.layout import Layout
 from crfkit.structures.problem import Problem
 from crfkit.structures.support import Support, observed_support
+from crfkit.structures.survey import Survey
 
 
 @dataclass(frozen=True)
@@ -46,8 +45,16 @@ class Design:
     problem: Problem
     sources: Array  # for each of the model's weights, the problem's weight that it is a copy of, or -1
     fixed: Array | float = 0.0  # the model's weights that have no source
-    # Unless twins are merged: the design for the same data and another layout.
-    with_layout: Callable[[Any], "Design"] | None = None
+    # From another layout to the structure of the same data, and what was found in that data.
+    bind: Callable[[Any], Any] | None = None
+    surveys: Sequence[Survey] = ()
+
+    def with_layout(self, layout: Layout) -> "Design":
+        """The design for the same data and other weights. Twins must not have been merged."""
+        assert self.bind
+        unknowns = unknowns_of(layout, self.surveys, self.problem.dtype)
+        problem = replace(self.problem, structure=self.bind(layout), **unknowns)
+        return Design(layout, problem, np.arange(len(problem.slots)), 0.0, self.bind, self.surveys)
 
     def model_weights(self, solution: Array) -> Array:
         found = np.append(solution / self.problem.copies, solution.dtype.type(0))[self.sources]
@@ -78,51 +85,25 @@ class Design:
         return sums / np.maximum(counts / self.problem.copies, 1)
 
 
-class Survey(NamedTuple):
-    """For each row of a table: whether it gets weights, the row whose weights it shares, and what `Problem` asks."""
+def survey_of(batch: Batch, kinds: Array, options: WeightOptions) -> Survey:
+    return Survey.of(batch, kinds, options.min_freq, options.merge_twins)
 
-    chosen: Array
-    twins: Array
-    counts: Array
-    units: Array
-    copies: Array
-    is_signed: bool = False
 
-    @staticmethod
-    def of_counts(counts: Array) -> "Survey":
-        """For rows that are not attributes."""
-        ones = np.ones(len(counts))
-        return Survey(ones > 0, np.arange(len(counts)), counts, ones, ones)
-
-    @staticmethod
-    def of(batch: Batch, wanted: Array, options: WeightOptions) -> "Survey":
-        if not wanted.any():
-            return Survey.of_counts(np.zeros(len(wanted)))._replace(chosen=wanted)
-        counts = np.bincount(batch.attributes, minlength=len(wanted))
-        wanted = wanted & (counts >= max(options.min_freq, 1))
-        twins = first_twins(batch, wanted.astype(int)) if options.merge_twins else np.arange(len(wanted))
-        copies, values = np.bincount(twins, minlength=len(twins)), batch.values
-        squares = 1 if values is None else np.bincount(batch.attributes, values**2, len(counts)) / counts.clip(1)
-        is_signed = values is not None and bool(wanted[batch.attributes[values < 0]].any())
-        return Survey(
-            wanted & (copies > 0), twins, counts * copies, np.sqrt(copies / np.maximum(squares, 1)), copies, is_signed
-        )
-
-    def support(
-        self, batch: Batch, states: Array, possible: Array, options: WeightOptions, threads: Threads
-    ) -> Support:
-        """`states` has each token's, or -1, or several rows of those. `possible` says which states can occur."""
-        if options.all_possible_states:
-            return Support.of_product(self.chosen, np.flatnonzero(possible))
-        found = [
-            observed_support(batch, self.chosen, row, possible.size, options.min_pair_freq, threads)
-            for row in np.atleast_2d(states)
-        ]
-        return Support.union(found, possible.size) if len(found) > 1 else found[0]
+def chosen_support(
+    rows: Survey, batch: Batch, states: Array, possible: Array, options: WeightOptions, threads: Threads
+) -> Support:
+    """`states` has each token's, or -1, or several rows of those. `possible` says which states can occur."""
+    if options.all_possible_states:
+        return Support.of_product(rows.chosen, np.flatnonzero(possible))
+    found = [
+        observed_support(batch, rows.chosen, row, possible.size, options.min_pair_freq, threads)
+        for row in np.atleast_2d(states)
+    ]
+    return Support.union(found, possible.size) if len(found) > 1 else found[0]
 
 
 def with_candidates(batch: Batch, labels: Array) -> Array:
-    """The rows of states for `Survey.support`."""
+    """The rows of states for `chosen_support`."""
     return labels if batch.candidates is None else np.vstack([labels, batch.candidates])
 
 
@@ -142,7 +123,7 @@ def attribute_roles(dataset: Dataset, edge_features: bool | Sequence[str | int])
         by_number = encoder.column_names and not isinstance(key, str) and 0 <= key < encoder.n_columns
         name = encoder.column_names[int(key)] if encoder.column_names and by_number else str(key)
         found = names.start_with(name, whole=True) | names.start_with(f"{name}:")
-        if not found.any():
+        if not agreed(bool(found.any()), any):
             raise DataError(f"edge_features names {key!r}, but no token has such a key or column")
         on_edges |= found
     return np.ones(names.size, bool), on_edges
@@ -166,6 +147,29 @@ def count_pairs(rows: Array, states: Array, shape: tuple[int, int]) -> Array:
     return np.bincount(keys[rows >= 0], minlength=shape[0] * shape[1]).reshape(shape)
 
 
+def unknowns_of(merged: Layout, surveys: Sequence[Survey], dtype: Any) -> dict[str, Any]:
+    """The fields of `Unknowns`."""
+
+    def per_weight(of_rows: Callable[[Survey], Array]) -> Array:
+        parts = (pair for pair in zip(surveys, merged.tables, strict=True) if pair[1].size)
+        found = [np.repeat(of_rows(rows).astype(dtype), table.lengths) for rows, table in parts]
+        return np.concatenate([np.zeros(0, dtype), *found])
+
+    return {
+        "slots": merged.slots,
+        "counts": per_weight(lambda rows: rows.counts * rows.copies),
+        "units": per_weight(lambda rows: rows.units),
+        "copies": per_weight(lambda rows: rows.copies),
+        "size": merged.size,
+        "dtype": dtype,
+    }
+
+
+def spread_to_twins(merged: Layout, surveys: Sequence[Survey]) -> tuple[Layout, Array]:
+    """The layout in which every twin has weights, and the source of each."""
+    return merged.selecting([rows.twins for rows in surveys])
+
+
 def make_design(
     merged: Layout,
     surveys: Sequence[Survey],
@@ -173,38 +177,15 @@ def make_design(
     labels: Array,
     example_weights: Array | None,
     dtype: Any,
-    options: WeightOptions,
 ) -> Design:
     """`merged` has weights for only the first of any twins, and `bind` gives a layout's structure."""
     structure = bind(merged)
-
-    def per_weight(field: str) -> Array:
-        parts = zip(surveys, merged.tables, strict=True)
-        return np.concatenate([np.repeat(getattr(rows, field).astype(dtype), table.lengths) for rows, table in parts])
-
     problem = Problem(
         structure=structure,
         labels=labels,
         example_weights=np.ones(len(structure.example_offsets) - 1) if example_weights is None else example_weights,
-        slots=merged.slots,
-        counts=per_weight("counts"),
-        units=per_weight("units"),
-        copies=per_weight("copies"),
-        size=merged.size,
-        dtype=dtype,
         has_negative_features=any(rows.is_signed for rows in surveys),
+        **unknowns_of(merged, surveys, dtype),
     )
-    spread = [table.select(rows.twins) for rows, table in zip(surveys, merged.tables, strict=True)]
-    starts = offsets_of([table.size for table in merged.tables])
-    sources = np.concatenate([pairs + start for (_, pairs), start in zip(spread, starts, strict=False)])
-    design = Design(merged.with_tables([table for table, _ in spread]), problem, sources)
-    again = partial(
-        make_design,
-        surveys=surveys,
-        bind=bind,
-        labels=labels,
-        example_weights=example_weights,
-        dtype=dtype,
-        options=options,
-    )
-    return design if options.merge_twins else replace(design, with_layout=again)
+    layout, sources = spread_to_twins(merged, surveys)
+    return Design(layout, problem, sources, 0.0, bind, surveys)

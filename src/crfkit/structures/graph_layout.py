@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import methodcaller
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,17 +19,19 @@ from crfkit.runtime.memory import owners, require_memory, round_up
 from crfkit.runtime.simd import lanes_for, stride_for
 from crfkit.structures.design import (
     Design,
-    Survey,
     WeightOptions,
     chosen_links,
+    chosen_support,
     count_pairs,
     make_design,
+    survey_of,
     with_candidates,
 )
 from crfkit.structures.graph import Pairwise
 from crfkit.structures.graph_plans import plan_examples
 from crfkit.structures.layout import Layout, joined_slots
 from crfkit.structures.support import NO_WEIGHTS, Support
+from crfkit.structures.survey import Survey
 from crfkit.structures.token_scores import Placement, bind_tokens, place_weights
 
 _DAMPING = 0.5
@@ -194,10 +197,10 @@ def design_graph(
     wiring, n, n_types = blank.wiring, blank.n_labels, len(blank.wiring.type_names)
     first, second = (np.sort(labels[batch.pairs]) if wiring.is_symmetric else labels[batch.pairs]).T
     half = np.triu(np.ones((n, n), bool)) | (not wiring.is_symmetric)
-    nodes = Survey.of(batch.variables, np.repeat(for_nodes, wiring.n_columns), options)
-    edges = Survey.of(batch.edges, np.ones(len(for_nodes) * len(wiring.slot_names), bool), options)
-    node_support = nodes.support(
-        batch.variables, with_candidates(batch.variables, labels), np.ones(n, bool), options, threads
+    nodes = survey_of(batch.variables, np.repeat(for_nodes, wiring.n_columns), options)
+    edges = survey_of(batch.edges, np.ones(len(for_nodes) * len(wiring.slot_names), bool), options)
+    node_support = chosen_support(
+        nodes, batch.variables, with_candidates(batch.variables, labels), np.ones(n, bool), options, threads
     )
     node_support = node_support.keep_pairs(
         node_support.states < blank.label_counts[node_support.attributes % wiring.n_columns]
@@ -209,11 +212,11 @@ def design_graph(
         possible[: wiring.n_columns * n if wiring.has_chains else len(seen)] = False
     tables = [
         node_support,
-        edges.support(batch.edges, first * n + second, half, options, threads),
+        chosen_support(edges, batch.edges, first * n + second, half, options, threads),
         chosen_links(possible, seen, True, options),
     ]
     layout = blank.with_tables(tables)
     links = Survey.of_counts(np.append(seen.sum(axis=1), [batch.variables.n_examples] * 2 * wiring.n_columns))
     return make_design(
-        layout, [nodes, edges, links], lambda each: each.bind(batch, dtype), labels, example_weights, dtype, options
+        layout, [nodes, edges, links], methodcaller("bind", batch, dtype), labels, example_weights, dtype
     )

@@ -1,13 +1,16 @@
 """What a trainer is given."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from crfkit.runtime.jit import Array, kernel
 from crfkit.runtime.memory import scatter
 from crfkit.structures.protocol import NO_CHANGES, Changes, Listing, Structure, list_difference
+
+R = TypeVar("R")
 
 
 def state_sets(n_states: int, sets: Array | None = None) -> Array:
@@ -27,30 +30,22 @@ def _count_features(
             counts[listing.indexes[k]] += example_weights[example] * listing.counts[k]
 
 
-@dataclass(frozen=True)
-class Problem:
-    """A trainer returns one number for each of `slots`, and passes over examples that weigh nothing.
+@dataclass(frozen=True, kw_only=True)
+class Unknowns:
+    """The weights of a problem. A trainer returns one number for each of `slots`.
 
     Structures read a padded vector of `size` weights. Only those at `slots` exist; the rest stay 0.
     A weight is the sum of `copies` equal weights of the model, whose features are identical. Its feature occurs
     `counts` times, and a change of `units` has about the effect that a change of 1 has on a single 0/1 feature.
     """
 
-    structure: Structure
-    labels: Array
-    example_weights: Array
     slots: Array
     counts: Array
     units: Array
     copies: Array
     size: int
     dtype: Any
-    has_negative_features: bool = False
-    is_local: bool = False  # whether each label is to be normalised given the one before
-    candidates: Changes | None = None  # rows of `state_sets`; `labels` is then one labelling that they allow
-    label_weights: Array | None = None  # per variable
     prior: Array | None = None  # the weights that the penalties pull towards, in place of 0
-    offsets: Changes = NO_CHANGES  # fixed parts of the scores, for `likelihood_criterion`
 
     def padded(self, weights: Array) -> Array:
         return scatter(weights, self.slots, self.size, self.dtype)
@@ -58,6 +53,36 @@ class Problem:
     @property
     def centre(self) -> Array:
         return np.zeros(len(self.slots)) if self.prior is None else self.prior
+
+    def squared_norm(self, weights: Array) -> float:
+        """What c2 multiplies."""
+        return float(((weights - self.centre) ** 2 / self.copies).sum())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem(Unknowns):
+    """With its examples in memory. Trainers pass over those that weigh nothing."""
+
+    structure: Structure
+    labels: Array
+    example_weights: Array
+    has_negative_features: bool = False
+    is_local: bool = False  # whether each label is to be normalised given the one before
+    candidates: Changes | None = None  # rows of `state_sets`; `labels` is then one labelling that they allow
+    label_weights: Array | None = None  # per variable
+    offsets: Changes = NO_CHANGES  # fixed parts of the scores, for `likelihood_criterion`
+
+    @property
+    def n_examples(self) -> int:
+        return len(self.example_weights)
+
+    @property
+    def n_variables(self) -> int:
+        return len(self.labels)
+
+    def each(self, function: Callable[["Problem"], R]) -> list[R]:
+        """Of each shard. A `ShardedProblem` has many."""
+        return [function(self)]
 
     def known_sets(self) -> Changes:
         return self.candidates or Changes(state_sets(self.structure.n_states), self.labels)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from operator import methodcaller
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,10 +16,11 @@ from crfkit.runtime.memory import round_up
 from crfkit.runtime.simd import lanes_for, stride_for
 from crfkit.structures.chain_design import chain_layout, preceding
 from crfkit.structures.chain_layout import ChainLayout
-from crfkit.structures.design import Design, Survey, WeightOptions, make_design
+from crfkit.structures.design import Design, WeightOptions, chosen_support, make_design, survey_of
 from crfkit.structures.layout import joined_slots
 from crfkit.structures.semi_markov import FIRST, LAST, SemiMarkov
 from crfkit.structures.support import Support
+from crfkit.structures.survey import Survey
 from crfkit.structures.token_scores import Placement, bind_tokens, place_weights
 
 MAX_LENGTH = 10_000
@@ -104,27 +106,22 @@ def design_semi_markov(
     by_role = [chain.nodes]
     for role, tokens in ((FIRST, starts), (LAST, ends)):
         has_role = np.isin(np.arange(len(labels)), tokens) & is_long[labels]
-        found = nodes.support(batch, np.where(has_role, labels, -1), is_long, options, threads)
+        found = chosen_support(nodes, batch, np.where(has_role, labels, -1), is_long, options, threads)
         by_role.append(found._replace(states=found.states + role * n))
 
     longest = int(max_lengths.max())
     gold = np.full(len(segments.keys), -1)
     _, listed, given = np.intersect1d(segments.keys, ends * longest + ends - starts, True, return_indices=True)
     gold[listed] = labels[starts[given]]
-    rows = Survey.of(segments.batch, np.ones(dataset.vocabulary.size, bool), options)
-    own = rows.support(segments.batch, gold, np.ones(n, bool), options, threads)
-    own = own.keep_pairs(is_long[own.states] | ~dataset.vocabulary.names.start_with(TEXT)[own.attributes])
+    is_text = dataset.vocabulary.names.start_with(TEXT)
+    rows = survey_of(segments.batch, 1 + is_text, options)
+    own = chosen_support(rows, segments.batch, gold, np.ones(n, bool), options, threads)
+    own = own.keep_pairs(is_long[own.states] | ~is_text[own.attributes])
     lengths = Support.of_mask(is_long & (np.arange(longest)[:, None] < max_lengths))
     layout = SemiMarkovLayout(
         n, Support.union(by_role, 3 * n), chain.edges, chain.links, chain.allowed, own, lengths, max_lengths, runs
     )
     surveys = [nodes, edges, rows, links, Survey.of_counts(np.bincount(ends - starts, minlength=longest))]
     return make_design(
-        layout,
-        surveys,
-        lambda each: each.bind_segments(batch, segments, dtype),
-        states,
-        batch.example_weights,
-        dtype,
-        options,
+        layout, surveys, methodcaller("bind_segments", batch, segments, dtype), states, batch.example_weights, dtype
     )

@@ -37,8 +37,15 @@ class Support(NamedTuple):
 
     @staticmethod
     def union(parts: Sequence["Support"], n_states: int) -> "Support":
-        keys = np.unique(np.concatenate([part.attributes * n_states + part.states for part in parts]))
-        return Support.of_pairs(*np.divmod(keys, n_states), len(parts[0].lengths))
+        keys = [part.attributes * n_states + part.states for part in parts]
+        return Support.of_keys(keys, len(parts[0].lengths), n_states)
+
+    @staticmethod
+    def of_keys(keys: Sequence[Array], n_attributes: int, n_states: int) -> "Support":
+        """A key is attribute * n_states + state, and may recur."""
+        # Asked for counts, NumPy sorts, which is several times quicker than its hashing.
+        distinct = np.unique(np.concatenate(keys), return_counts=True)[0]
+        return Support.of_pairs(*np.divmod(distinct, n_states), n_attributes)
 
     @property
     def size(self) -> int:

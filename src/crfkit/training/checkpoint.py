@@ -4,6 +4,7 @@ import hashlib
 import os
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ _LEAST_SECONDS_BETWEEN = 1.0
 _SHARE_OF_TIME = 0.02
 
 
-def _fingerprint(problem: Problem, *description: Any) -> str:
+def _fingerprint(description: tuple[Any, ...], problem: Problem) -> str:
     digest = hashlib.sha256(repr(description).encode())
     arrays = problem.labels, problem.example_weights, problem.slots, problem.observed_counts(), problem.centre
     for array in (*arrays, problem.variable_weights(), *(problem.candidates or ())):
@@ -34,7 +35,7 @@ class Checkpoint:
     def __init__(self, path: FilePath, problem: Problem, trainer: Any, settings: Settings, has_dev: bool) -> None:
         check_writable(path)
         self._path, self._due = path, 0.0
-        self._run = _fingerprint(problem, trainer, replace(settings, resumed=None), has_dev)
+        self._run = " ".join(problem.each(partial(_fingerprint, (trainer, replace(settings, resumed=None), has_dev))))
 
     def read(self) -> Progress | None:
         if not os.path.exists(self._path):

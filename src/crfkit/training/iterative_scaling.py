@@ -6,8 +6,8 @@ part of that bound, with its penalty, so the loss never rises.
 """
 
 import math
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -18,7 +18,8 @@ from crfkit.structures.problem import Problem
 from crfkit.structures.protocol import decode, load_weights, score, score_labelling
 from crfkit.training.criteria import Joint
 from crfkit.training.lbfgs import remaining_decrease
-from crfkit.training.likelihood import Likelihood
+from crfkit.training.likelihood import Terms
+from crfkit.training.sharded_likelihood import likelihood_of
 from crfkit.training.trainer import Iterate, Run, Settings, obstacle_among
 
 _MAX_ITER = 2000
@@ -62,29 +63,40 @@ def _scale(
         weights[k] += change * copies[k]
 
 
-def _grouped_totals(problem: Problem, n_groups: int) -> tuple[Array, Array]:
-    """At most `n_groups` rising bounds, and the least of them that each example keeps to."""
-    structure, totals = problem.structure, np.empty(len(problem.example_weights))
+def _totals(problem: Problem) -> Array:
+    """For each example, the most that the features of any labelling sum to."""
+    structure, totals = problem.structure, np.empty(problem.n_examples)
     _find_totals(
         structure, structure.workspace(0, len(totals)), problem.padded(problem.copies), problem.labels.copy(), totals
     )
-    bounds = np.unique(totals := totals.clip(1e-300))
+    return totals.clip(1e-300)
+
+
+def _thinned(totals: Array, n_groups: int) -> Array:
+    """The distinct totals, or enough of them to show their range and that they are more than `n_groups`."""
+    distinct = np.unique(totals)
+    return np.append(distinct[:n_groups], distinct[-1])
+
+
+def _bounds(problem: Problem, n_groups: int) -> Array:
+    """At most `n_groups` rising numbers, the last of which no total exceeds."""
+    bounds = np.unique(np.concatenate(problem.each(lambda shard: _thinned(_totals(shard), n_groups))))
     if len(bounds) > n_groups:
         bounds = np.append(np.geomspace(bounds[0], bounds[-1], n_groups + 1)[1:-1], bounds[-1])
-    return bounds, bounds.searchsorted(totals)
+    return bounds
 
 
 def _iterative_scaling(problem: Problem, settings: Settings, start: Array, executor: Executor, n_groups: int) -> Run:
-    totals, groups = _grouped_totals(problem, n_groups)
-    members = [problem.example_weights * (groups == group) for group in range(len(totals))]
-    observed = np.array([replace(problem, example_weights=each).observed_counts() for each in members])
-    likelihood, slopes, centre = Likelihood(problem, executor, Joint()), np.empty_like(observed), problem.centre
+    totals = _bounds(problem, n_groups)
+    likelihood = likelihood_of(problem, executor, lambda shard: Terms(Joint(), totals.searchsorted(_totals(shard))))
+    observed = np.array(list(map(likelihood.observed_counts, range(len(totals)))))
+    slopes, centre = np.empty_like(observed), problem.centre
     max_iter, tol = settings.max_iter or _MAX_ITER, _TOL if settings.tol is None else settings.tol
     weights, losses = start.astype(np.float64), list[float]()
     while True:
-        loss, padded = settings.c2 * float(((weights - centre) ** 2 / problem.copies).sum()), problem.padded(weights)
-        for row, each in zip(slopes, members, strict=True):
-            part, gradients = likelihood(padded, False, each)
+        loss, padded = settings.c2 * problem.squared_norm(weights), problem.padded(weights)
+        for group, row in enumerate(slopes):
+            part, gradients = likelihood(padded, False, group)
             loss, row[:] = loss + part, gradients.sum(axis=0)[problem.slots]
         if losses and loss >= losses[-1]:
             return "converged: no step lowers the loss any further"
@@ -100,6 +112,8 @@ def _iterative_scaling(problem: Problem, settings: Settings, start: Array, execu
 @dataclass(frozen=True)
 class GIS:
     """Generalised iterative scaling, with one bound for all examples. Features must not be negative."""
+
+    takes_shards: ClassVar[bool] = True
 
     def obstacle(self, problem: Problem, settings: Settings) -> str | None:
         lacking = (

@@ -1,7 +1,7 @@
 """Penalised maximum likelihood by L-BFGS, or OWL-QN when there is an L1 penalty."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -11,9 +11,10 @@ from crfkit.runtime.jit import Array
 from crfkit.runtime.memory import require_memory
 from crfkit.structures.problem import Problem
 from crfkit.training.criteria import likelihood_criterion
-from crfkit.training.likelihood import Likelihood
+from crfkit.training.likelihood import Terms
 from crfkit.training.preconditioning import scales_from_counts, scales_from_gradients
 from crfkit.training.quasi_newton import QuasiNewton
+from crfkit.training.sharded_likelihood import likelihood_of
 from crfkit.training.trainer import Iterate, Run, Settings
 
 _MAX_ITER = 2000
@@ -44,6 +45,8 @@ class LBFGS:
     iterations, or the gradient's norm is at most `epsilon` times that of the weights.
     """
 
+    takes_shards: ClassVar[bool] = True
+
     memory: int | None = None
     max_trials: int = 20
     period: int | None = None
@@ -61,16 +64,12 @@ class LBFGS:
         return likelihood_criterion(problem)
 
     def run(self, problem: Problem, settings: Settings, start: Array, executor: Executor) -> Run:
-        n_weights, n_tokens = len(problem.slots), int(problem.structure.example_offsets[-1])
+        n_weights, n_tokens = len(problem.slots), problem.n_variables
         # Each pair saves passes over the data, and costs a sweep over the weights.
         memory = self.memory or int(np.clip(32 * n_tokens / (n_weights + 1), 10, 64))
         require_memory((2 * memory + 10) * n_weights * np.dtype(problem.dtype).itemsize, f"{n_weights:,} weights")
-        criterion = self.criterion(problem)
-        likelihood, scales, centre = (
-            Likelihood(problem, executor, criterion),
-            scales_from_counts(problem),
-            problem.centre,
-        )
+        likelihood = likelihood_of(problem, executor, lambda shard: Terms(self.criterion(shard)))
+        scales, centre = scales_from_counts(problem), problem.centre
         # The optimiser sees each weight's distance from the prior.
         offset, moved = (None, None) if problem.prior is None else (problem.padded(centre), problem.padded(centre))
 
@@ -96,7 +95,7 @@ class LBFGS:
             yield Iterate(record, current)
             # Without L2 the loss falls in fits and starts.
             if remaining_decrease(losses, _MIN_WINDOW if settings.c2 else 5 * _MIN_WINDOW) <= tol * optimiser.loss:
-                loss = "loss" if criterion.is_exact else "loss, by approximate inference,"
+                loss = "loss" if likelihood.is_exact else "loss, by approximate inference,"
                 return f"converged: the {loss} is estimated to be within {100 * tol:g}% of its minimum"
             if (
                 self.period
@@ -113,7 +112,7 @@ class LBFGS:
                 squares = objective(problem.padded(weights), squared=True)[1].sum(axis=0)[problem.slots]
                 optimiser.restart(weights, scales_from_gradients(problem, squares, settings.c2))
             # An approximate loss has small jumps, so that ever shorter steps would gain nothing.
-            if not optimiser.advance(self.max_trials if criterion.is_exact else min(self.max_trials, _INEXACT_TRIALS)):
-                if criterion.is_exact:
+            if not optimiser.advance(self.max_trials if likelihood.is_exact else min(self.max_trials, _INEXACT_TRIALS)):
+                if likelihood.is_exact:
                     return "converged: no step lowers the loss any further"
                 return "stopped: inference is approximate, and its gradient no longer leads downhill"

@@ -1,7 +1,8 @@
 """A criterion and its gradient, summed over shards on several threads."""
 
 import math
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,11 +47,18 @@ def _evaluate_shard(
     return loss
 
 
+class Terms(NamedTuple):
+    """What is summed. With `groups`, a number for each example, the sum can be taken over one group."""
+
+    criterion: Any
+    groups: Array | None = None
+
+
 class Likelihood:
     """Shards are fixed and summed in order, so that the same number of workers gives the same bits."""
 
-    def __init__(self, problem: Problem, executor: Executor, criterion: Any) -> None:
-        self._problem, self._executor, self._criterion = problem, executor, criterion
+    def __init__(self, problem: Problem, executor: Executor, criterion: Any, groups: Array | None = None) -> None:
+        self._problem, self._executor, self._criterion, self._groups = problem, executor, criterion, groups
         structure = problem.structure
         n_tokens = int(structure.example_offsets[-1])
         n_workers = 1 if n_tokens < 2 * _MIN_SHARD_TOKENS else min(executor.n_workers, n_tokens // _MIN_SHARD_TOKENS)
@@ -62,11 +70,20 @@ class Likelihood:
         self._work = [structure.workspace(0, len(problem.example_weights)) for _ in self._rounds[0]]
         self._carried = np.zeros(row) if len(self._rounds) > 1 else None
 
-    def __call__(
-        self, weights: Array, squared: bool = False, example_weights: Array | None = None
-    ) -> tuple[float, Array]:
+    @property
+    def is_exact(self) -> bool:
+        return self._criterion.is_exact
+
+    def _example_weights(self, group: int | None) -> Array:
+        weights = self._problem.example_weights
+        return weights if group is None else weights * (self._groups == group)
+
+    def observed_counts(self, group: int | None = None) -> Array:
+        return replace(self._problem, example_weights=self._example_weights(group)).observed_counts()
+
+    def __call__(self, weights: Array, squared: bool = False, group: int | None = None) -> tuple[float, Array]:
         """The loss at padded `weights`, and rows whose sum is its padded gradient, or that of the examples' squares."""
-        problem, loss = self._problem, 0.0
+        problem, example_weights, loss = self._problem, self._example_weights(group), 0.0
 
         def evaluate(task: tuple[int, tuple[int, int]]) -> float:
             worker, shard = task
@@ -79,7 +96,7 @@ class Likelihood:
                 work,
                 weights,
                 problem.labels,
-                problem.example_weights if example_weights is None else example_weights,
+                example_weights,
                 *shard,
                 gradient,
                 scratch,

@@ -157,7 +157,7 @@ class MaxMargin:
         work, hinges = problem.structure.workspace(0, n_examples), Likelihood(problem, executor, hinge)
 
         def primal(point: Array) -> float:
-            return hinges(problem.padded(point))[0] + c2 * float(((point - centre) ** 2 / problem.copies).sum())
+            return hinges(problem.padded(point))[0] + c2 * problem.squared_norm(point)
 
         # A dual method cannot start from given weights, but they stand until it finds better.
         best, loss, tol = start.astype(problem.dtype), primal(start), _TOL if settings.tol is None else settings.tol

@@ -1,8 +1,10 @@
 """Trainers by name."""
 
+from functools import partial
 from typing import Any
 
 from crfkit import training
+from crfkit.runtime.agreement import first
 from crfkit.structures.problem import Problem
 from crfkit.training.trainer import Settings, Trainer
 
@@ -25,14 +27,33 @@ def check_suited(trainer: Trainer, problem: Problem, settings: Settings) -> None
     """A trainer that has needs says so in a method `obstacle`."""
 
     def obstacle(each: Any) -> str | None:
-        if problem.is_local and type(each) in set(TRAINERS.values()) - {training.LBFGS, training.SGD}:
-            return "is not defined for a locally normalised model"
-        return each.obstacle(problem, settings) if hasattr(each, "obstacle") else None
+        if not (isinstance(problem, Problem) or _takes_shards(each)):
+            return "needs its data in memory"
+        return first(problem.each(partial(_obstacle, each, settings)))
 
     if reason := obstacle(trainer):
-        own = next((name for name, kind in TRAINERS.items() if kind is type(trainer)), type(trainer).__name__)
         suited = (name for name, kind in TRAINERS.items() if not obstacle(kind()))
-        raise ValueError(f"{own} {reason}; this model takes {', '.join(suited)}")
+        raise ValueError(f"{_name_of(trainer)} {reason}; this model takes {', '.join(suited)}")
+
+
+def _obstacle(trainer: Any, settings: Settings, problem: Problem) -> str | None:
+    if problem.is_local and type(trainer) in set(TRAINERS.values()) - {training.LBFGS, training.SGD}:
+        return "is not defined for a locally normalised model"
+    return trainer.obstacle(problem, settings) if hasattr(trainer, "obstacle") else None
+
+
+def _name_of(trainer: Any) -> str:
+    return next((name for name, kind in TRAINERS.items() if kind is type(trainer)), type(trainer).__name__)
+
+
+def _takes_shards(trainer: Any) -> bool:
+    return getattr(trainer, "takes_shards", False)
+
+
+def obstacle_to_shards(trainer: Trainer) -> str | None:
+    suited = ", ".join(name for name, kind in TRAINERS.items() if _takes_shards(kind))
+    reason = f"{_name_of(trainer)} needs its data in memory; shards on disk or on a cluster take {suited}"
+    return None if _takes_shards(trainer) else reason
 
 
 def resolve_trainer(trainer: Any) -> Trainer:

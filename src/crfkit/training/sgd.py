@@ -117,7 +117,7 @@ class SGD:
             with np.errstate(over="ignore", invalid="ignore"):
                 loss = _visit(problem.structure, work, state, order, rate, visits)
                 found = weights[problem.slots]
-                loss += decay * len(order) / 2 * float(((found - centre) ** 2 / problem.copies).sum(dtype=np.float64))
+                loss += decay * len(order) / 2 * problem.squared_norm(found)
             return (float(loss) if math.isfinite(loss) else math.inf), found
 
         def loss_at(rate: float) -> float:

@@ -1,0 +1,130 @@
+"""Where shards are kept when they are not in this process's memory, and how work reaches them.
+
+Shards are dealt into lanes. One thread works through a lane in order, and lanes run at once.
+"""
+
+import mmap
+import pickle
+import tempfile
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any, Protocol, Self, TypeVar
+
+import cloudpickle
+
+from crfkit.runtime.executor import Threads
+from crfkit.runtime.memory import CACHE_LINE
+
+R = TypeVar("R")
+
+FAN_IN = 8
+
+
+class Store(Protocol):
+    """What `load` and `map` return stands for a value per shard. The values last as long as it does."""
+
+    @property
+    def n_sources(self) -> int:
+        """How many sources it can read at once."""
+
+    def call(self, function: Callable[[Any], R], source: Any) -> R:
+        """Where that source can be read."""
+
+    def load(self, function: Callable[[Any], Any], sources: Sequence[Any]) -> Any:
+        """Each item of each source makes a shard, unless `function` gives None."""
+
+    def map(self, function: Callable[[Any], Any], kept: Any) -> Any: ...
+
+    def fold(self, function: Callable[[Iterator[Any]], R], combine: Callable[[list[R]], R], *kept: Any) -> R:
+        """`function` gets a lane: for each of its shards, a tuple of the kept values. It may be empty."""
+
+
+def in_tree(combine: Callable[[list[R]], R], values: Iterable[R]) -> list[R]:
+    """The values combined, in order, as a list of one or none. Each takes part a logarithmic number of times."""
+    levels: list[list[R]] = [[]]
+    for value in values:
+        levels[0].append(value)
+        for depth in range(len(levels)):
+            if len(levels[depth]) == FAN_IN:
+                levels += [[]] * (depth + 1 == len(levels))
+                levels[depth + 1].append(combine(levels[depth]))
+                levels[depth] = []
+    rest = [value for level in reversed(levels) for value in level]
+    return [combine(rest)] if len(rest) > 1 else rest
+
+
+def combined(store: Store, function: Callable[[Any], R], combine: Callable[[list[R]], R], kept: Any) -> R:
+    """`function` of every shard, of which there is at least one, combined."""
+    return store.fold(partial(_of_lane, function, combine), partial(_of_lanes, combine), kept)[0]
+
+
+def _of_lane(function: Callable[[Any], R], combine: Callable[[list[R]], R], lane: Iterator[Any]) -> list[R]:
+    return in_tree(combine, (function(shard) for (shard,) in lane))
+
+
+def _of_lanes(combine: Callable[[list[R]], R], lanes: list[list[R]]) -> list[R]:
+    return in_tree(combine, (value for lane in lanes for value in lane))
+
+
+class _Mapped:
+    """A value in a file. Its arrays are mapped while they are in use, and a change to one stays private."""
+
+    def __init__(self, value: Any, path: Path) -> None:
+        buffers: list[pickle.PickleBuffer] = []
+        pickled, self._path, self._places = cloudpickle.dumps(value, 5, buffers.append), path, []
+        weakref.finalize(self, path.unlink, missing_ok=True)
+        with path.open("wb") as file:
+            for piece in (pickled, *(each.raw() for each in buffers)):
+                start = file.tell()
+                self._places.append(slice(start, start + file.write(piece)))
+                file.write(bytes(-file.tell() % CACHE_LINE))
+
+    def read(self) -> Any:
+        with self._path.open("rb") as file:
+            whole = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+        pickled, *buffers = (whole[place] for place in self._places)
+        return pickle.loads(pickled, buffers=buffers)
+
+
+class DiskStore:
+    """A `Store` in a new private folder inside `parent`, which is removed on exit."""
+
+    n_sources = 1
+
+    def __init__(self, parent: Any, threads: Threads) -> None:
+        if parent is not None:
+            Path(parent).mkdir(parents=True, exist_ok=True)
+        self._folder = tempfile.TemporaryDirectory(prefix="crfkit-shards-", dir=parent, ignore_cleanup_errors=True)
+        self._threads, self._numbers = threads, count()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._folder.cleanup()
+
+    def _write(self, value: Any) -> _Mapped | None:
+        return None if value is None else _Mapped(value, Path(self._folder.name, str(next(self._numbers))))
+
+    def call(self, function: Callable[[Any], R], source: Any) -> R:
+        return function(source)
+
+    def load(self, function: Callable[[Any], Any], sources: Sequence[Any]) -> list[_Mapped]:
+        items = (item for source in sources for item in source)
+        return list(filter(None, self._threads.stream(lambda item: self._write(function(item)), items)))
+
+    def map(self, function: Callable[[Any], Any], kept: list[_Mapped]) -> list[_Mapped]:
+        return self.load(lambda shard: function(shard.read()), [kept])
+
+    def fold(self, function: Callable[[Iterator[Any]], R], combine: Callable[[list[R]], R], *kept: Any) -> R:
+        shards = list(zip(*kept, strict=True))
+        n_lanes = min(self._threads.n_workers, len(shards))
+
+        def run(lane: int) -> R:
+            own = shards[lane * len(shards) // n_lanes : (lane + 1) * len(shards) // n_lanes]
+            return function(tuple(each.read() for each in shard) for shard in own)
+
+        return combine(self._threads.run(run, range(n_lanes)))
