@@ -1,5 +1,6 @@
 """The form of input that a model takes, and the way from that form to a shard."""
 
+import sys
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,6 +24,7 @@ from crfkit.features.template import Template
 from crfkit.features.variables import column_kinds, observer_of_attributes, observer_of_columns, typed_columns
 from crfkit.formats.tokenizer import check_tokenizer, tokenizer_behind
 from crfkit.runtime.jit import Array
+from crfkit.runtime.names import Names
 
 Form = Literal["items", "arrays", "tokens"]
 
@@ -106,6 +108,18 @@ class Encoder:
         return Expander(self.template)
 
     @property
+    def _widths(self) -> range:
+        return range(self.n_columns, sys.maxsize if self.ignores_extra_columns else self.n_columns + 1)
+
+    def reader_for(self, names: Names) -> Any:
+        """A `TokenReader` for a model with these attributes, if they all come from the template."""
+        if self.form != "tokens" or self.derivations or self.observer:
+            return None
+        from crfkit.features.token_walker import TokenReader
+
+        return TokenReader.of(self._expander, self._widths, names)
+
+    @property
     def functions(self) -> Any:
         return next((each.functions for each in self.derivations if isinstance(each, FunctionFeatures)), None)
 
@@ -186,7 +200,7 @@ class Encoder:
         chunk = chunk._replace(sequences=list(map(_rows, chunk.sequences)))
         if self.form == "items":
             return encode_items(with_missing_named(chunk) if self.takes_missing else chunk)
-        return self._expander.encode(chunk, self.n_columns, self.ignores_extra_columns)
+        return self._expander.encode(chunk, self._widths)
 
     def _as_matrices(self, chunk: Chunk) -> Chunk:
         self._check_form(chunk)

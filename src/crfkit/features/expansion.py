@@ -5,11 +5,10 @@ rule's distinct combinations of integer ids. Only those are spelt out, so that a
 strings as in CRF++ and share one vocabulary with every other form of input.
 """
 
-import sys
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import chain, count
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +25,7 @@ from crfkit.runtime.names import SLACK, Names
 from crfkit.runtime.rawbytes import copy_bytes, mix
 
 
-class _Program(NamedTuple):
+class Program(NamedTuple):
     """A template as arrays. Rule r has the macros rule_offsets[r]:rule_offsets[r + 1]."""
 
     rule_offsets: Array
@@ -56,29 +55,29 @@ class Expander:
     def __init__(self, template: Template) -> None:
         macros = [macro for rule in template.rules for macro in rule.macros]
         self._template = template
-        self._views = list(dict.fromkeys(macro.view for macro in macros))
-        self._functions = {each: template.function_of(each) for view in self._views for each in view.transforms}
+        self.views = sorted(dict.fromkeys(macro.view for macro in macros), key=attrgetter("column"))
+        self._functions = {each: template.function_of(each) for view in self.views for each in view.transforms}
         self._columns = template.columns
-        self._view_columns = np.array([self._columns.index(view.column) for view in self._views], np.int64)
+        self._view_columns = np.array([self._columns.index(view.column) for view in self.views], np.int64)
         self._reach = max((abs(macro.offset) + bool(macro.anchor) for macro in macros), default=0)
-        self._placeholders = {view: template.placeholders(view, self._reach) for view in self._views}
-        self._program = _Program(
+        self.placeholders = {view: template.placeholders(view, self._reach) for view in self.views}
+        self.program = Program(
             offsets_of([len(rule.macros) for rule in template.rules]),
             np.array([macro.anchor for macro in macros], np.int64),
             np.array([macro.offset for macro in macros], np.int64),
-            np.array([self._views.index(macro.view) for macro in macros], np.int64),
+            np.array([self.views.index(macro.view) for macro in macros], np.int64),
             Names.of([text for rule in template.rules for text in rule.texts]),
         )
 
-    def encode(self, chunk: Chunk, n_columns: int, or_more: bool = False) -> Shard:
-        tokens = self._intern(chunk, checked_tokens(chunk, range(n_columns, sys.maxsize if or_more else n_columns + 1)))
+    def encode(self, chunk: Chunk, widths: range) -> Shard:
+        tokens = self._intern(chunk, checked_tokens(chunk, widths))
         n_tokens, n_rules = tokens.places.shape[1], len(self._template.rules)
         attributes, firsts = np.empty((2, n_tokens * n_rules), np.int32)
         name_offsets, rule_ends = np.empty(n_tokens * n_rules + 1, np.int64), np.empty(n_rules, np.int64)
         keys, table = np.empty(2 * n_tokens, np.int64), np.empty(4 << n_tokens.bit_length(), np.int32)
-        size = _combine(self._program, tokens, keys, table, attributes, firsts, rule_ends, name_offsets)
+        size = _combine(self.program, tokens, keys, table, attributes, firsts, rule_ends, name_offsets)
         names = Names(np.empty(name_offsets[size] + SLACK, np.uint8), name_offsets[: size + 1])
-        _spell(self._program, tokens, firsts, rule_ends, names.text)
+        _spell(self.program, tokens, firsts, rule_ends, names.text)
         return Shard(Batch(chunk.offsets, np.arange(n_tokens + 1) * n_rules, attributes), names)
 
     def _intern(self, chunk: Chunk, tokens: list[Any]) -> _Tokens:
@@ -107,11 +106,11 @@ class Expander:
                 )
             seen[View(column, ())] = list(numbers)
 
-        lists = [self._placeholders[view] + self._words_of(view, seen) for view in self._views]
+        lists = [self.placeholders[view] + self.words_of(view, seen) for view in self.views]
         strings = Vocabulary(sum(map(len, lists)))
         ids = strings.add(Names.of(list(chain.from_iterable(lists))))
         anchors = [places]
-        if self._program.anchors.any():
+        if self.program.anchors.any():
             anchors += [
                 np.repeat(edges + gaps + reach, lengths) for edges in (chunk.offsets[:-1] - 1, chunk.offsets[1:])
             ]
@@ -119,9 +118,9 @@ class Expander:
             np.array(anchors), cells, self._view_columns, offsets_of(list(map(len, lists))), ids, strings.names
         )
 
-    def _words_of(self, view: View, seen: dict[View, list[str]]) -> list[str]:
+    def words_of(self, view: View, seen: dict[View, list[str]]) -> list[str]:
         if view not in seen:
-            words = self._words_of(View(view.column, view.transforms[:-1]), seen)
+            words = self.words_of(View(view.column, view.transforms[:-1]), seen)
             seen[view] = list(map(self._functions[view.transforms[-1]], words))
         return seen[view]
 
@@ -149,7 +148,7 @@ def checked_tokens(chunk: Chunk, widths: range) -> list[Any]:
 
 
 @inlined
-def _string_at(program: _Program, tokens: _Tokens, macro: int, token: int) -> int:
+def _string_at(program: Program, tokens: _Tokens, macro: int, token: int) -> int:
     # Unsigned indexes skip the test for negative ones.
     at, view = np.uint64, np.uint64(program.views[np.uint64(macro)])
     place = tokens.places[at(program.anchors[at(macro)]), at(token)] + program.offsets[at(macro)]
@@ -179,7 +178,7 @@ def _rank(keys: Array, bound: int, table: Array, firsts: Array, base: int) -> in
 
 @kernel
 def _combine(
-    program: _Program,
+    program: Program,
     tokens: _Tokens,
     keys: Array,
     table: Array,
@@ -230,7 +229,7 @@ def _append(text: Array, end: int, pieces: Names, piece: int) -> int:
 
 
 @kernel
-def _spell(program: _Program, tokens: _Tokens, firsts: Array, rule_ends: Array, text: Array) -> None:
+def _spell(program: Program, tokens: _Tokens, firsts: Array, rule_ends: Array, text: Array) -> None:
     end = 0
     for rule in range(len(rule_ends)):
         first, last = program.rule_offsets[rule], program.rule_offsets[rule + 1]

@@ -25,6 +25,9 @@ from crfkit.structures.support import NO_WEIGHTS
 if TYPE_CHECKING:
     from crfkit.models.short_calls import ShortCalls
 
+# Up to this many sequences are tagged quicker one by one than as a batch.
+_FEW = 16
+
 
 def checked_links(labels: Any, scheme: str | None) -> Array:
     """What a span scheme allows among the labels of a file."""
@@ -66,10 +69,28 @@ class ChainModel(SequentialModel):
 
     def predict(self, X: Any, constraints: Constraints | None = None) -> list[Any]:
         """The most probable labelling of each sequence."""
-        is_short = type(X) is list and len(X) == 1 and constraints is None
-        if is_short and (short := self.short_calls()) and (ids := short.tag(X[0])):
-            return [[self.labels[label] for label in ids]]
+        if (short := self._short_calls_for(X, constraints)) and (found := self._tag_each(short, X)):
+            return found
         return super().predict(X, constraints)
+
+    def predict_marginals(self, X: Any, constraints: Constraints | None = None) -> list[Any]:
+        """For each token, the probability of each label."""
+        if (short := self._short_calls_for(X, constraints)) and len(X) == 1 and (ids := short.tag(X[0])):
+            found = np.empty((len(ids), len(self.labels)))
+            short.infer(np.zeros(0, np.int32), found, np.empty((1, 2)))
+            return [[dict(zip(self.labels, row, strict=True)) for row in found.tolist()]]
+        return super().predict_marginals(X, constraints)
+
+    def _short_calls_for(self, X: Any, constraints: Constraints | None) -> "ShortCalls | None":
+        return self.short_calls() if type(X) is list and 0 < len(X) <= _FEW and constraints is None else None
+
+    def _tag_each(self, short: "ShortCalls", X: list[Any]) -> list[Any] | None:
+        found, labels = [], self.labels
+        for tokens in X:
+            if (ids := short.tag(tokens)) is None:
+                return None
+            found.append([labels[label] for label in ids])
+        return found
 
     def converted(self, kind: type["ChainModel"]) -> Any:
         return kind(**{each.name: getattr(self, each.name) for each in fields(self)})
@@ -93,11 +114,11 @@ class ChainModel(SequentialModel):
         is_plain = not (
             self.layout.edges.size or self.encoder.derivations or self.encoder.takes_missing or self.encoder.observer
         )
-        return self.encoder.form == "items" and is_plain and self.voters is None
+        return is_plain and self.voters is None and (self.encoder.form == "items" or bool(self.token_reader))
 
     def short_calls(self) -> "ShortCalls | None":
         """This thread's fast path, if the model has one."""
-        if not (self.has_short_calls and is_compiled()):
+        if not (is_compiled() and self.has_short_calls):
             return None
         if not hasattr(self._per_thread, "short_calls"):
             self._per_thread.short_calls = self.new_short_calls()
@@ -106,7 +127,7 @@ class ChainModel(SequentialModel):
     def new_short_calls(self) -> "ShortCalls":
         from crfkit.models.short_calls import ShortCalls
 
-        return ShortCalls(self.layout, self.vocabulary, self.padded_weights)
+        return ShortCalls(self.layout, self.token_reader or self.vocabulary, self.padded_weights)
 
 
 def model_of(fitted: Any) -> ChainModel:

@@ -57,7 +57,7 @@ class ModelCore:
         return self.encoder.functions
 
     def bind(self, chunk: Chunk, dtype: Any = np.float64) -> Any:
-        return self.layout.bind(self.batch_of(self.encoder.encode(chunk)), dtype)
+        return self.layout.bind(self.encode(chunk), dtype)
 
     def axes(self, table: int) -> list[Axis]:
         """What the weights of a table belong to."""
@@ -161,6 +161,14 @@ class ModelCore:
         if is_compiled():
             return self.vocabulary.find(names)
         return np.array([self._attribute_numbers.get(name, -1) for name in names.pieces()], np.int32)
+
+    @cached_property
+    def token_reader(self) -> Any:
+        return self.encoder.reader_for(self.attribute_names)
+
+    def encode(self, chunk: Chunk) -> Batch:
+        quick = is_compiled() and self.token_reader and self.token_reader.batch_of(chunk)
+        return quick or self.batch_of(self.encoder.encode(chunk))
 
     def batch_of(self, shard: Shard) -> Batch:
         return shard.batch.renumbered(self.number_names(shard.names))

@@ -34,6 +34,13 @@ def infer_all(
 ) -> None:
     """Per example, `totals` gets log Z and the log probability of `labels`. Empty arrays are passed over."""
     load_weights(structure, work, weights, True)
+    infer_loaded(structure, work, weights, changes, labels, marginals, totals)
+
+
+@kernel
+def infer_loaded(
+    structure: Any, work: Any, weights: Array, changes: Changes, labels: Array, marginals: Array, totals: Array
+) -> None:
     for example in range(len(totals)):
         removed = score_changed(structure, work, weights, example, changes)
         log_z = infer(structure, work, weights, example)

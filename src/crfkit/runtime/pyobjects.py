@@ -87,3 +87,33 @@ def clear_error(call: Call) -> Any:
 def copy_from(call: Call) -> None:
     """(bytes array, index, address, count)"""
     cgutils.raw_memcpy(call.builder, call.pointer(0), _object(call, 2), call.cast(3), 1)
+
+
+@_compiled_only(types.int64)
+def tuple_length(call: Call) -> Any:
+    """(tuple)"""
+    return call.external("PyTuple_Size", I64, _object(call))
+
+
+@_compiled_only(types.int64)
+def tuple_item(call: Call) -> Any:
+    """(tuple, index): the address of the item."""
+    return call.builder.ptrtoint(call.external("PyTuple_GetItem", _POINTER, _object(call), call.cast(1)), I64)
+
+
+@_compiled_only(types.int64)
+def dict_item(call: Call) -> Any:
+    """(dict, str): the address of the value, or 0. All keys must be strings."""
+    return call.builder.ptrtoint(call.external("PyDict_GetItem", _POINTER, _object(call), _object(call, 1)), I64)
+
+
+@_compiled_only(types.int64)
+def bytes_of(call: Call) -> Any:
+    """(bytes): the address of its content."""
+    return call.builder.ptrtoint(call.external("PyBytes_AsString", _POINTER, _object(call)), I64)
+
+
+@_compiled_only(types.none)
+def append_to_list(call: Call) -> None:
+    """(list, object)"""
+    call.external("PyList_Append", I32, _object(call), _object(call, 1))

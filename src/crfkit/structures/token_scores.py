@@ -10,7 +10,7 @@ import numpy as np
 
 from crfkit.features.batch import Batch
 from crfkit.runtime.jit import Array, inlined, kernel
-from crfkit.runtime.simd import Lanes, load, splat, store, width
+from crfkit.runtime.simd import Lanes, load, prefetch, splat, store, width
 from crfkit.structures.protocol import Listing, append
 from crfkit.structures.support import Support
 
@@ -18,6 +18,8 @@ MAX_WEIGHTS = 2**31 - 1
 
 _ROW = -1
 _ONE = np.ones(1)
+_SPARE = 2
+_AHEAD = 16
 
 
 class Placement(NamedTuple):
@@ -60,12 +62,13 @@ def place_weights(support: Support, stride: int, start: int) -> tuple[Placement,
     slots = np.empty(support.size, np.int64)
     slots[in_row] = np.repeat(firsts[has_row], lengths[has_row]) + support.states[in_row]
     slots[~in_row] = np.arange(first_cell, first_cell + len(cell_labels))
-    return Placement(places, first_cell, cell_labels), slots, first_cell + len(cell_labels)
+    return Placement(places, first_cell, np.pad(cell_labels, (0, _SPARE))), slots, first_cell + len(cell_labels)
 
 
 def new_features(
     stride: int, lanes: Lanes, dtype: Any, n_tokens: int, n_rows: int, n_cells: int, valued: bool
 ) -> TokenFeatures:
+    n_rows, n_cells = n_rows + _SPARE, n_cells + _SPARE
     row_offsets, cell_offsets = np.empty((2, n_tokens + 1), np.int64)
     rows, (cell_weights, cell_targets) = np.empty(n_rows, np.uint32), np.empty((2, n_cells), np.uint32)
     row_values, cell_values = (np.empty(size if valued else 1, dtype) for size in (n_rows, n_cells))
@@ -85,7 +88,13 @@ def bind_tokens(batch: Batch, placement: Placement, stride: int, lanes: Lanes, d
     n_rows, n_cells = _count_entries(placement, batch.attributes)
     features = new_features(stride, lanes, dtype, batch.n_tokens, n_rows, n_cells, valued)
     resolve_entries(placement, batch.example_offsets, batch.token_offsets, batch.attributes, values, features)
-    return features
+    rows, cells = (slice(offsets[-1]) for offsets in (features.row_offsets, features.cell_offsets))
+    features = features._replace(cell_weights=features.cell_weights[cells])
+    return (
+        features._replace(row_values=features.row_values[rows], cell_values=features.cell_values[cells])
+        if valued
+        else features
+    )
 
 
 @kernel
@@ -108,23 +117,32 @@ def resolve_entries(
     features: TokenFeatures,
 ) -> None:
     """`values` may be a single number for all entries."""
-    given_mask, mask = -1 if len(values) > 1 else 0, features.value_mask
+    given_mask, mask, at = -1 if len(values) > 1 else 0, features.value_mask, np.uint64
     row = cell = features.row_offsets[0] = features.cell_offsets[0] = 0
+    features.row_values[0] = features.cell_values[0] = 1
     for example in range(len(example_offsets) - 1):
         for token in range(example_offsets[example], example_offsets[example + 1]):
             target = (token - example_offsets[example]) * features.stride
             for entry in range(token_offsets[token], token_offsets[token + 1]):
-                value, place = values[entry & given_mask], np.uint64(attributes[entry] + 1)
-                first, count = placement.places[place, 0], placement.places[place, 1]
-                if value == 0:
-                    continue
-                if count == _ROW:
-                    features.rows[row], features.row_values[row & mask] = first, value
-                    row += 1
-                for weight in range(first, first + count):
-                    features.cell_weights[cell], features.cell_values[cell & mask] = weight, value
-                    features.cell_targets[cell] = target + placement.cell_labels[weight - placement.first_cell]
-                    cell += 1
+                prefetch(placement.places, 2 * attributes[at(min(entry + _AHEAD, len(attributes) - 1))] + 2)
+                value = values[at(entry & given_mask)]
+                place = at((attributes[at(entry)] + 1) * (value != 0))
+                first, count = int(placement.places[place, 0]), int(placement.places[place, 1])
+                labels = max(first - placement.first_cell, 0)
+                # No branch could predict `count`, so a row and a few cells are written whether or not they are kept.
+                features.rows[at(row)] = first
+                for k in range(_SPARE):
+                    features.cell_weights[at(cell + k)] = first + k
+                    features.cell_targets[at(cell + k)] = target + placement.cell_labels[at(labels + k)]
+                if count > _SPARE:
+                    for k in range(_SPARE, count):
+                        features.cell_weights[at(cell + k)] = first + k
+                        features.cell_targets[at(cell + k)] = target + placement.cell_labels[at(labels + k)]
+                if mask:
+                    features.row_values[at(row)] = value
+                    for k in range(max(count, _SPARE)):
+                        features.cell_values[at(cell + k)] = value
+                row, cell = row + (count == _ROW), cell + max(count, 0)
             features.row_offsets[token + 1], features.cell_offsets[token + 1] = row, cell
 
 

@@ -20,7 +20,7 @@ from crfkit.models.chain import ChainModel, model_of
 from crfkit.models.foreign import to_crfsuite
 from crfkit.models.loading import load, load_foreign
 from crfkit.models.queries import infer_all
-from crfkit.runtime.jit import Array, interpreted, is_compiled, pinned
+from crfkit.runtime.jit import Array, interpreted, is_compiled
 from crfkit.structures.protocol import NO_CHANGES
 
 R = TypeVar("R")
@@ -53,7 +53,8 @@ class _Session(threading.local):
     infer: Callable[[Array, Array, Array], None]
 
     def __init__(self, model: ChainModel) -> None:
-        self.model, self.short = model, None
+        self.model = model
+        self.short: Any = None
         self.best: list[int] | None = None
         self.marginals: memoryview | None = None
 
@@ -61,19 +62,13 @@ class _Session(threading.local):
         self.best = self.marginals = None
         items = xseq if type(xseq) is list else as_list(xseq, 0, "X")
         if self.short is None and _SlowStart.seconds_left <= 0 and is_compiled() and self.model.has_short_calls:
-            self._prepare_short_calls()
+            self.short = self.model.new_short_calls()
         if self.short and (best := self.short.tag(items)) is not None:
-            self.infer = self._infer_short
+            self.infer = self.short.infer
         else:
             best = _SlowStart.run(len(items), partial(self._set_any, items))
         self.best = best
         return best
-
-    def _prepare_short_calls(self) -> None:
-        short: Any = self.model.new_short_calls()
-        arguments = short.chain, short.work, self.model.padded_weights, NO_CHANGES
-        self._infer_short = partial(pinned(infer_all, *arguments, _NO_LABELS, _NO_MARGINALS, _NO_MARGINALS), *arguments)
-        self.short = short
 
     def _set_any(self, items: list[Any]) -> list[int]:
         chain, weights = self.model.bind(next(chunks_of([(0, items)]))), self.model.padded_weights
