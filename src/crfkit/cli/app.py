@@ -13,6 +13,8 @@ from crfkit.cli.messages import announce_compiling, say
 from crfkit.cli.options import AsJson, Encoding, Format, IdColumn, Jobs, LabelColumn, Labelled, Model, Output
 from crfkit.cli.query import query
 
+Strict = Annotated[bool, typer.Option("--strict", help="Do not count spans that break their scheme.")]
+
 app = typer.Typer(
     help="Train, apply and evaluate conditional random fields.",
     no_args_is_help=True,
@@ -96,7 +98,7 @@ def evaluate(
     model: Model,
     file: Labelled,
     as_json: AsJson = False,
-    strict: Annotated[bool, typer.Option("--strict", help="Do not count spans that break their scheme.")] = False,
+    strict: Strict = False,
     label_column: LabelColumn = None,
     id_column: IdColumn = None,
     file_format: Format = "auto",
@@ -109,6 +111,29 @@ def evaluate(
 
     options = ReadOptions(file_format, encoding, label_column, id_column=id_column)
     run_evaluation(crfkit.load(model, n_jobs=n_jobs, encoding=encoding), file, options, as_json, strict)
+
+
+@app.command()
+def report(
+    model: Model,
+    file: Labelled,
+    output: Annotated[
+        str, typer.Option("--output", "-o", help="Where to write it; - is standard output.", show_default=False)
+    ],
+    mistakes: Annotated[int, typer.Option(min=0, help="How many of the most confident mistakes to explain.")] = 20,
+    strict: Strict = False,
+    label_column: LabelColumn = None,
+    id_column: IdColumn = None,
+    file_format: Format = "auto",
+    encoding: Encoding = "utf-8",
+    n_jobs: Jobs = None,
+) -> None:
+    """Write one HTML page with a model's scores, weights, calibration and worst mistakes."""
+    from crfkit.cli.report import run_report
+    from crfkit.formats.examples import ReadOptions
+
+    options = ReadOptions(file_format, encoding, label_column, id_column=id_column)
+    run_report(model, file, options, output, mistakes, strict, n_jobs)
 
 
 @app.command()

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from crfkit.cli.model_input import arranged, by_sequence, check_format, giving_tags, suited_to
 from crfkit.errors import DataError
-from crfkit.formats.corpus import read_with
+from crfkit.formats.corpus import Corpus, read_with
 from crfkit.formats.examples import ReadOptions
 from crfkit.formats.text import display_name
 from crfkit.metrics.evaluation import Evaluation, evaluate
@@ -24,17 +24,20 @@ def show_evaluation(result: Evaluation) -> None:
     out.print(f"\nToken accuracy {result.accuracy:.2%} over {result.n_tokens:,} tokens")
 
 
-def run_evaluation(model: Model, path: str, options: ReadOptions, as_json: bool, strict: bool) -> None:
-    corpus = read_with(path, suited_to(model, options))
+def read_labelled(model: Model, path: str, options: ReadOptions) -> Corpus:
+    """A file that the model can be scored on."""
+    corpus, n = read_with(path, suited_to(model, options)), len(model.label_columns)
     check_format(model, corpus.format, display_name(path))
-    predicted, n = (
-        by_sequence(model.kind, giving_tags(model).predict(arranged(model.kind, corpus)[0])),
-        len(model.label_columns),
-    )
     if {len(label) if isinstance(label, tuple) else 1 for labels in corpus.y for label in labels} != {n}:
         raise DataError(
             f"the model predicts {n} label column(s); name as many of {display_name(path)} with --label-column"
         )
+    return corpus
+
+
+def run_evaluation(model: Model, path: str, options: ReadOptions, as_json: bool, strict: bool) -> None:
+    corpus, n = read_labelled(model, path, options), len(model.label_columns)
+    predicted = by_sequence(model.kind, giving_tags(model).predict(arranged(model.kind, corpus)[0]))
     # A file cannot tell the label 1 from "1".
     results = [
         evaluate(

@@ -7,29 +7,7 @@ from typing import Any
 from crfkit.display.escaping import printable
 from crfkit.display.terminal import console, table
 from crfkit.models.base import Model
-
-
-def _facts(model: Model) -> dict[str, Any]:
-    encoder = model.encoder
-    return {
-        "model": "linear chain" if model.kind == "chain" else model.kind,
-        "labels": model.classes_,
-        "span_scheme": model.span_scheme,
-        "imported_from": model.info.get("imported_from"),
-        "input": encoder.form,
-        "tokenizer": encoder.tokenizer,
-        "features": encoder.template
-        and ("template" if not encoder.template_is_builtin else None if encoder.observer else "built-in"),
-        "attributes": model.attribute_names.size,
-        "weights": len(model.weights),
-        **dict(model.info.get("training", {})),
-    }
-
-
-def _shown(value: Any) -> str:
-    if isinstance(value, list | tuple):
-        return " ".join(f"[{_shown(each)}]" if isinstance(each, list) else str(each) for each in value)
-    return f"{value:,.6g}" if isinstance(value, float) else f"{value:,}" if isinstance(value, int) else str(value)
+from crfkit.models.facts import facts_of, readable_facts, shown
 
 
 def _probabilities(model: Any, top: int, label: Any) -> dict[str, Any]:
@@ -77,18 +55,17 @@ def run_inspection(model: Model, top: int, label_name: str | None, only_template
             name: [{**dict(zip(headings, key, strict=True)), heading: weight} for key, weight in weights.items()]
             for name, (headings, weights) in tables.items()
         }
-        print(json.dumps(_facts(model) | listed, indent=2))
+        print(json.dumps(facts_of(model) | listed, indent=2))
         return
     out = console()
-    for name, value in _facts(model).items():
-        if value is not None:
-            out.print(printable(f"{name.replace('_', ' '):<14} {_shown(value)}"))
+    for name, fact in readable_facts(model).items():
+        out.print(printable(f"{name:<14} {fact}"))
     for name, (headings, weights) in tables.items():
         if weights:
             blanks = [{"from": "(start)", "to": "(end)"}.get(each, "") for each in headings]
             rows = [
                 (
-                    *(blank if part is None else _shown(part) for blank, part in zip(blanks, key, strict=True)),
+                    *(blank if part is None else shown(part) for blank, part in zip(blanks, key, strict=True)),
                     f"{weight:+.3f}" if heading == "weight" else f"{weight:.4g}",
                 )
                 for key, weight in weights.items()

@@ -1,5 +1,6 @@
 """What every estimator does once it is fitted: its `model_` answers."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ from crfkit.metrics.evaluation import Evaluation
 from crfkit.models.constraints import Constraints
 from crfkit.models.explanation import Explanation
 from crfkit.models.fitting import Fit
+from crfkit.models.history import with_history
 from crfkit.models.spans import Span
 
 
@@ -18,7 +20,7 @@ class Predictor(BaseEstimator):
     n_jobs: int | None
 
     def _keep(self, fit: Fit) -> Self:
-        self.model_ = replace(fit.model, n_jobs=self.n_jobs)
+        self.model_ = replace(with_history(fit.model, fit.outcome.history), n_jobs=self.n_jobs)
         self.classes_, self.span_scheme_, self.n_stray_spans_ = (
             fit.model.classes_,
             fit.model.span_scheme,
@@ -72,6 +74,10 @@ class Predictor(BaseEstimator):
         """For each example, what each weight adds to the score of its prediction, or of its labels in `y`."""
         return self._fitted.explain(X, y)
 
+    def show(self, X: Any, y: Any = None, *, limit: int = 20) -> Any:
+        """The first sequences, or one text, with their predicted labels, for a notebook. `y` marks the mistakes."""
+        return self._fitted.show(X, y, limit=limit)
+
     def factor_graph(self, example: Any) -> Any:
         """The model for one input, as a `MarkovNetwork` that can be drawn and queried."""
         return self._fitted.factor_graph(example)
@@ -103,6 +109,19 @@ class Predictor(BaseEstimator):
     def save(self, path: FilePath) -> None:
         """Write the fitted model, for `crfkit.load`."""
         self._fitted.save(path)
+
+    def _with_overview(self, diagram: str) -> str:
+        return diagram + (self.model_._repr_html_() if "model_" in vars(self) else "")
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        """scikit-learn's diagram, then the fitted model. Like the diagram, it is absent under `display="text"`."""
+        diagram = super()._repr_html_
+        return lambda: self._with_overview(diagram())
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        bundle = super()._repr_mimebundle_(**options)
+        return {kind: self._with_overview(each) if kind == "text/html" else each for kind, each in bundle.items()}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -112,6 +112,19 @@ class Model(ModelCore):
 
         return self._ask(answer, X)
 
+    def show(self, X: Any, y: Any = None, *, limit: int = 20) -> Any:
+        """The first sequences, or one text, with their predicted labels, for a notebook. `y` marks the mistakes."""
+        from crfkit.models.tagged import tag_for_display
+
+        return tag_for_display(self, X, y, limit)
+
+    def _repr_html_(self) -> str | None:
+        try:
+            from crfkit.models.overview import overview
+        except ModuleNotFoundError:  # in a standalone export
+            return None
+        return overview(self)
+
     def factor_graph(self, example: Any) -> Any:
         """The model for one input, as a `MarkovNetwork` that can be drawn and queried."""
         from crfkit.networks.crf import unroll
