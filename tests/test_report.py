@@ -61,14 +61,14 @@ def files(crf, tmp_path):
 
 
 def test_the_command_writes_every_piece_from_a_saved_model(crfkit, files, tmp_path):
-    crfkit("train", "data", "-o", "trained", "--dev", "data")
+    crfkit("train", "data", "-o", "trained", "--dev", "data", "--c2", "5")
     assert set(history_of(load(tmp_path / "trained"))) == {"iteration", "loss", "dev_score"}
     assert crfkit("report", tmp_path / "trained", "data", "-o", "page.html").stdout == ""
     html = (tmp_path / "page.html").read_text("utf-8")
     page, scores = Page(html), json.loads(crfkit("eval", "trained", "data", "--json").stdout)
     assert {f"{scores[key]:.2%}" for key in ("accuracy", "precision", "recall", "f1")} <= set(page.texts)
     assert page.tags.count("img") == 2 and "mark" in page.tags and html.count('class="heat') == 2
-    assert all(value.startswith("data:") for key, value in page.attributes if key in ("src", "href"))
+    assert all(value.startswith(("data:", "#")) for key, value in page.attributes if key in ("src", "href"))
     assert not re.search(r"https?:|url\(|@import", html) and str(tmp_path) not in html
     assert crfkit("report", "trained", "data", "-o", "-").stdout == html
 
@@ -129,7 +129,7 @@ def test_a_mistake_s_causes_add_up_to_what_correcting_it_would_cost(case):
     [
         (BoostedCRF(n_trees=3, linear=False, early_stopping=False, min_leaf=2), "> 0.5"),
         (InducedCRF(n_rounds=1), "hint:0"),
-        (LogOpinionPool(), "hint:0"),
+        (LogOpinionPool(), "The loss goes from"),
         (ChainCRF(trainer="voted_perceptron", max_iter=3), "hint:0"),
         (ChainCRF(c1=1000), "no feature weights"),
         (MaxEnt(), "no transition weights"),
@@ -176,12 +176,13 @@ def test_awkward_tokens_and_labels_stay_text(crfkit, tmp_path, recwarn):
         page = Page(html)
         assert {*AWKWARD, "\\x1b[31m"} <= set(page.texts) and b"\x1b" not in html.encode()
         assert "script" not in page.tags and page.tags.count("img") == html.count("data:image/svg")
-    assert ("class", "crfkit tex2jax_ignore mathjax_ignore") in page.attributes
+    assert ("class", "tex2jax_ignore mathjax_ignore") in page.attributes
     assert not [each for each in recwarn if "Glyph" in str(each.message)]
 
     crf.save(tmp_path / "model")
     (tmp_path / "data").write_text("".join(f"{word}\t{word}\n\n" for (word,) in tokens), "utf-8")
-    for text in (crfkit("eval", "model", "data").stdout, crfkit("inspect", "model").stdout, repr(crf.show(tokens))):
+    scores = crfkit("eval", "model", "data", "--format", "columns").stdout
+    for text in (scores, crfkit("inspect", "model").stdout, repr(crf.show(tokens))):
         assert all(word in text for word in AWKWARD) and "\x1b" not in text
 
 

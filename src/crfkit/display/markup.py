@@ -49,6 +49,10 @@ def stylesheet() -> Html:
     return Html(f"<style>{(files('crfkit.display') / 'pieces.css').read_text('utf-8')}</style>")
 
 
+def without_formulas(markup: Html) -> Html:
+    """Keeps a notebook's MathJax from reading `$x$` as mathematics."""
+    return element("div", markup, css="tex2jax_ignore mathjax_ignore")
+
+
 def notebook_cell(*pieces: Html) -> Html:
-    """The last two classes keep MathJax from reading `$x$` as a formula."""
-    return element("div", stylesheet(), *pieces, css="crfkit tex2jax_ignore mathjax_ignore")
+    return without_formulas(element("div", stylesheet(), *pieces, css="crfkit"))

@@ -111,7 +111,10 @@ class Predictor(BaseEstimator):
         self._fitted.save(path)
 
     def _with_overview(self, diagram: str) -> str:
-        return diagram + (self.model_._repr_html_() if "model_" in vars(self) else "")
+        from crfkit.display.markup import Html, without_formulas
+
+        # The diagram lists `classes_`, and so has labels in it too.
+        return without_formulas(Html(diagram)) + self.model_._repr_html_() if "model_" in vars(self) else diagram
 
     @property
     def _repr_html_(self) -> Callable[[], str]:

@@ -41,16 +41,14 @@ def facts(model: Model) -> Html:
     return fact_list(readable_facts(model) | {"labels": counts})
 
 
-def _transition_map(
-    labels: Any, sources: NDArray[Any], targets: NDArray[Any], values: NDArray[Any], are_probabilities: bool
-) -> Html:
+def _transition_map(labels: Any, sources: NDArray[Any], targets: NDArray[Any], values: NDArray[Any]) -> Html:
     """The last of the labels stands for the start and the end."""
     sizes = sum(np.bincount(ids, np.abs(values), len(labels))[:-1] for ids in (sources, targets))
     kept = np.append(_largest(np.asarray(sizes), MOST_LABELS), len(labels) - 1)
     rows, columns = np.intersect1d(kept, sources), np.intersect1d(kept, targets)
     chosen, matrix = np.isin(sources, rows) & np.isin(targets, columns), np.zeros((len(rows), len(columns)))
     matrix[rows.searchsorted(sources[chosen]), columns.searchsorted(targets[chosen])] = values[chosen]
-    pattern = ".2f" if are_probabilities else ".1f"
+    pattern = ".2f" if np.abs(matrix).max(initial=0) <= 1 else ".1f"
     texts = [[format(value, f"z{pattern}") if value else "" for value in row] for row in matrix.tolist()]
     row_names, column_names = (
         [blank if labels[k] is None else str(labels[k][1] if isinstance(labels[k], tuple) else labels[k]) for k in ids]
@@ -62,23 +60,30 @@ def _transition_map(
     return joined(drawn, note(f"These are the {MOST_LABELS} labels of {n:,} with the strongest transitions."))
 
 
+def _edge_heading(model: Model, kind: int) -> str:
+    if len(model.label_columns) == 1:
+        return f"Edges of the type “{model.layout.wiring.type_names[kind]}”"
+    left, right = (column + 1 for column in model.layout.wiring.type_columns[kind])
+    return f"Label column {left}" if left == right else f"Label columns {left} and {right}, at the same token"
+
+
 def transitions(model: Model) -> Html:
     (*edges, sources, targets), weights = _weights(model, "transitions")
     if model.kind == "naive-bayes" or not weights.any():
         return note("This model has no transition weights.")
     if _is_generative(model):
-        drawn = _transition_map(sources.values, sources.ids, targets.ids, np.exp(weights), True)
+        drawn = _transition_map(sources.values, sources.ids, targets.ids, np.exp(weights))
         return joined(note("The probability that the column's label follows the row's."), drawn)
     meaning = note("The weight of going from the row's label to the column's. Blue favours it, and a blank has none.")
     if not edges:
-        return joined(meaning, _transition_map(sources.values, sources.ids, targets.ids, weights, False))
+        return joined(meaning, _transition_map(sources.values, sources.ids, targets.ids, weights))
     # The last type of edge is that of the start and end weights.
     types, pieces = edges[0], [meaning]
     sizes = np.bincount(types.ids, np.abs(weights), len(types.values))[:-1]
     for kind in np.sort(_largest(sizes, _MOST_MAPS)):
         own = types.ids == kind
-        pieces.append(element("h3", "Edges of the type ", name(types.values[kind])))
-        pieces.append(_transition_map(sources.values, sources.ids[own], targets.ids[own], weights[own], False))
+        pieces.append(element("h3", name(_edge_heading(model, kind))))
+        pieces.append(_transition_map(sources.values, sources.ids[own], targets.ids[own], weights[own]))
     if (n := np.count_nonzero(sizes)) > _MOST_MAPS:
         pieces.append(note(f"These are the {_MOST_MAPS} types of edge of {n:,} with the strongest weights."))
     return joined(*pieces)

@@ -78,6 +78,9 @@ class _ChunkDiagnoser:
         self.listing = Listing.for_any_example(self.structure)
 
     def _states(self, ids: NDArray[Any]) -> NDArray[Any]:
+        """Only segments have states other than their labels, and spelling a long sequence for each mistake is slow."""
+        if self.model.kind != "semi-markov":
+            return ids.ravel()
         return self.model.states_of(self.chunk, answers.spelt(self.model, self.chunk, ids.ravel()))
 
     def _is_forbidden(self, mistake: Mistake) -> bool:

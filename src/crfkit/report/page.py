@@ -23,6 +23,10 @@ def require_extra() -> None:
         raise ImportError(f"a report needs {' and '.join(missing)}: pip install 'crfkit[report]'")
 
 
+def _counted(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'s' * (n != 1)}"
+
+
 def _render(template: str, **values: Any) -> Html:
     import jinja2
 
@@ -78,7 +82,7 @@ def make_report(
     body = _render(
         "body.html",
         title=joined(title),
-        size=f"{found.offsets[-1]:,} tokens in {len(found.offsets) - 1:,} sequences",
+        size=f"{_counted(int(found.offsets[-1]), 'token')} in {_counted(len(found.offsets) - 1, 'sequence')}",
         columns=columns,
         training=overview.training_curve(fitted),
         mistakes=pieces.confident_mistakes(found, n_mistakes),

@@ -16,6 +16,7 @@ from crfkit.models.predictions import Column, Predictions
 from crfkit.report.mistakes import Diagnosis, Mistake, diagnoses, most_confident
 
 _MOST_ROWS = 1000
+_ROWS_IN_VIEW = 26
 _MOST_UNKNOWN = 10
 _CONTEXT = 8
 _CAUSES_FOR, _CAUSES_AGAINST = 4, 2
@@ -38,7 +39,9 @@ def scores(result: Evaluation, unknown: list[str]) -> Html:
     )
     headings = "type" if result.has_spans else "label", "precision", "recall", "F1", "", "support"
     meaning = "A span counts if its type and both ends are right." if result.has_spans else "Each token counts once."
-    pieces = [note(meaning), element("div", table(headings, rows, "scores"), css="scroll tall")]
+    is_tall = len(kept) > _ROWS_IN_VIEW
+    meaning += f" Scroll for all {len(kept):,} rows." * is_tall
+    pieces = [note(meaning), element("div", table(headings, rows, "scores"), css="scroll" + " tall" * is_tall)]
     if len(kept) < len(result.rows):
         pieces.append(note(f"These are the {len(kept):,} most frequent of {len(result.rows):,}."))
     if unknown:
@@ -52,16 +55,13 @@ def confusion(column: Column) -> Html:
     labels = np.sort(most_confused(column.reference, column.predicted, MOST_LABELS))
     counts, names = confusion_matrix(column.reference, column.predicted, labels), [column.names[k] for k in labels]
     meaning = "Tokens by their reference label (row) and their predicted label (column). Red is wrong."
-    is_right = np.eye(len(counts), dtype=bool)
-    # Right and wrong each have a scale of their own, or the mistakes of a good model would not show.
-    shades = sum(
-        sign * 0.9 * np.sqrt(part / max(part[:-1, :-1].max(), 1)).clip(max=1)
-        for sign, part in ((1, counts * is_right), (-1, counts * ~is_right))
-    )
-    shades = np.asarray(shades)
     if counts[-1].any() or counts[:, -1].any():
         meaning += f" These are the {len(labels)} labels that are in most mistakes."
-        names, shades[-1, -1] = [*names, "(others)"], 0
+        names.append("(others)")
+    # Right and wrong each have a scale of their own, or the mistakes of a good model would not show.
+    right, wrong = np.diag(counts.diagonal()), counts - np.diag(counts.diagonal())
+    right[-1, -1] = 0  # among the others, it holds both
+    shades = np.sqrt(right / max(right.max(), 1)) - np.sqrt(wrong / max(wrong.max(), 1))
     n = len(names)
     texts = [[f"{count:,}" if count else "" for count in row] for row in counts[:n, :n].tolist()]
     return joined(note(meaning), heat_map(names, names, texts, shades[:n, :n]))
