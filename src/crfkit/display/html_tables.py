@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from crfkit.display.markup import Html, element, name, shortened
 
 _BLUE, _RED = np.array([33, 102, 172]), np.array([190, 48, 42])
-_LONGEST_HEADING = 24
+_LONGEST_HEADING = 32
 _LONGEST_FEATURE = 200
 _WIDEST_LEVEL_HEADING = 3
 

@@ -17,6 +17,8 @@ from crfkit.models.weights import Axis
 
 MOST_LABELS = 30
 _MOST_MAPS = 4
+# Weights that are all near zero stay pale.
+_FAINTEST_SCALE = 0.25
 _FEATURES_PER_LABEL = 8
 
 
@@ -54,7 +56,7 @@ def _transition_map(labels: Any, sources: NDArray[Any], targets: NDArray[Any], v
         [blank if labels[k] is None else str(labels[k][1] if isinstance(labels[k], tuple) else labels[k]) for k in ids]
         for ids, blank in ((rows, "(start)"), (columns, "(end)"))
     )
-    drawn = heat_map(row_names, column_names, texts, matrix / (np.abs(matrix).max(initial=0) or 1))
+    drawn = heat_map(row_names, column_names, texts, matrix / np.abs(matrix).max(initial=_FAINTEST_SCALE))
     if (n := np.count_nonzero(sizes)) <= MOST_LABELS:
         return drawn
     return joined(drawn, note(f"These are the {MOST_LABELS} labels of {n:,} with the strongest transitions."))

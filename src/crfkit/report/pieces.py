@@ -20,6 +20,8 @@ _ROWS_IN_VIEW = 26
 _MOST_UNKNOWN = 10
 _CONTEXT = 8
 _CAUSES_FOR, _CAUSES_AGAINST = 4, 2
+# A smaller cause would read as 0.00.
+_SLIGHTEST = 0.005
 
 
 def headlines(result: Evaluation) -> dict[str, str]:
@@ -90,8 +92,8 @@ def _mistake(found: Predictions, mistake: Mistake, diagnosis: Diagnosis) -> Html
     obstacle = [note(diagnosis.obstacle)] if diagnosis.obstacle else []
 
     causes = diagnosis.causes
-    shown = [cause for cause in causes[:_CAUSES_FOR] if cause[1] > 0]
-    shown += [cause for cause in causes[-_CAUSES_AGAINST:] if cause[1] < 0]
+    shown = [cause for cause in causes[:_CAUSES_FOR] if cause[1] >= _SLIGHTEST]
+    shown += [cause for cause in causes[-_CAUSES_AGAINST:] if cause[1] <= -_SLIGHTEST]
     total = f"{sum(score for _, score in causes):+.2f} in all"
     meaning = "Lead over the reference" if diagnosis.is_contrast else "Score of the predicted labels"
     why = [note(f"{meaning}: {total}"), bar_list(shown)] if causes else [note("No feature tells these labels apart.")]
@@ -106,7 +108,7 @@ def confident_mistakes(found: Predictions, most: int) -> Html:
         return note(count)
     meaning = (
         f"{count} The prediction is struck out, with the reference under it. "
-        "Blue features pushed towards the prediction, and red ones away from it."
+        "Blue features pushed towards the prediction, and red ones away."
     )
     explained = zip(mistakes, diagnoses(found, mistakes), strict=True)
     return joined(note(meaning), *(_mistake(found, *pair) for pair in explained))
