@@ -119,7 +119,7 @@ class _ChunkDiagnoser:
                 causes = self._summed(contributions_of(*arguments, other, self.listing))
                 forbidden = "The reference labels break the model's span scheme."
                 return Diagnosis(causes, True, forbidden if self._is_forbidden(mistake) else None)
-            obstacle = "The model cannot form the reference's segments."
+            obstacle = "With just these labels corrected, the model cannot form the segments."
         variables = range(start * n + mistake.column, end * n, n)
         own = contributions_of(*arguments, np.full_like(self.states, -1), self.listing, variables)
         return Diagnosis(self._summed(own), False, obstacle)

@@ -36,7 +36,7 @@ def _render(template: str, **values: Any) -> Html:
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """`evaluations` has the scores of each label column."""
+    """`evaluations` has the scores of each label column, with the labels as strings."""
 
     title: str
     evaluations: list[Evaluation]
