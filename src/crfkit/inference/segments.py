@@ -274,10 +274,11 @@ def boundary_marginals(work: SegmentLattice, edges: EdgeScores, weights: Array, 
 @kernel
 def best_segments(
     work: SegmentLattice, edges: EdgeScores, weights: Array, first: int, length: int, states: Array
-) -> None:
-    """A token's state is twice its segment's label, plus 1 unless it is the segment's first."""
-    _forward(work, edges, weights, first, length, MAX)
+) -> float:
+    """Return their score. A token's state is twice its segment's label, plus 1 unless it is the segment's first."""
+    score = _forward(work, edges, weights, first, length, MAX)
     chain, stride, t, following = work.chain, work.chain.stride, length - 1, -1
+    score += peak(chain.forward, t * stride, stride, chain.lanes) if length else 0.0
     while t >= 0:
         matrix = transition_into(chain, edges, weights, first + t + 1, SCORES)[0] if following >= 0 else 0
         top, label, longest = -math.inf, 0, 0
@@ -295,3 +296,4 @@ def best_segments(
         for d in range(longest + 1):
             states[first + t - d] = 2 * label + (d < longest)
         t, following = t - longest - 1, label
+    return score
