@@ -18,8 +18,8 @@ from crfkit.torch.chain_kernels import chain_best, chain_n_best, chain_slopes
 from crfkit.torch.padded import LENGTHS, SEGMENTS, Best, Padded, Slopes
 from crfkit.torch.segment_kernels import segment_best, segment_slopes
 
-# About a millisecond's work, in tokens x labels x labels. For less, starting a thread costs what it saves.
-CELLS_PER_THREAD = 6_000_000
+# About a millisecond's work, in passes x tokens x labels x labels. For less, a thread costs what it saves.
+CELLS_PER_THREAD = 25_000_000
 
 _NO_INDEXES, _NO_TAGS = np.zeros(0, np.int32), np.zeros((0, 0), np.int64)
 
@@ -45,7 +45,7 @@ class _Job:
         work.lengths[longest * self.stride :] = 1
         return work
 
-    def run(self, work: Callable[[slice, Padded, Lattice], None], values: Array) -> None:
+    def run(self, work: Callable[[slice, Padded, Lattice], None], values: Array, n_passes: int) -> None:
         if not self.links.max() < math.inf:
             values.fill(math.nan)
             return
@@ -59,7 +59,7 @@ class _Job:
 
         # A token costs something however few its labels, and each length costs about as much as 32 of them.
         cells = self.mask.size * stride * (self.n_labels + 32 * (len(self.links) - self.n_labels - 1))
-        n_threads = min(torch.get_num_threads(), self.size, cells // CELLS_PER_THREAD)
+        n_threads = min(torch.get_num_threads(), self.size, n_passes * cells // CELLS_PER_THREAD)
         if n_threads < 2:
             run_part(slice(None))
             return
@@ -83,7 +83,7 @@ def slopes_of(scores: Tensor, links: Tensor, mask: Tensor | None, tags: Tensor |
             labels = np.empty(job.length, np.int64)
             chain_slopes(batch, lattice, _NO_TAGS if gold is None else gold[part], labels, counts, slopes)
 
-    job.run(work, values)
+    job.run(work, values, n_passes=3)
     return torch.from_numpy(values), torch.from_numpy(by_scores), torch.from_numpy(by_links)
 
 
@@ -103,5 +103,5 @@ def best_of(scores: Tensor, links: Tensor, mask: Tensor | None, n: int) -> tuple
         else:
             chain_best(batch, lattice, best)
 
-    job.run(work, values)
+    job.run(work, values, n_passes=1)
     return torch.from_numpy(values), torch.from_numpy(paths), torch.from_numpy(lengths)
