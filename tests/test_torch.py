@@ -343,6 +343,7 @@ def test_bad_values_are_located(either_path):
         (lambda e, t: CRF(4)(e, t), "is 4, got 3"),
         (lambda e, t: CRF(3)(e[:0], t[:0]), "no timesteps"),
         (lambda e, t: CRF(3)(e, t.T), r"tags must match, got \(5, 2\) and \(2, 5\)"),
+        (lambda e, t: CRF(3)(e, t.tolist()), "tags must be a torch.Tensor"),
         (lambda e, t: CRF(3)(e, t.float()), "tags must be an integer"),
         (lambda e, t: CRF(3)(e, t, e), r"mask must have the shape \(5, 2\)"),
         (lambda e, t: CRF(3)(e, t.to("meta")), "but tags on meta"),
@@ -352,5 +353,5 @@ def test_bad_values_are_located(either_path):
     ],
 )
 def test_bad_arguments_are_refused(call, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises((ValueError, TypeError), match=message):
         call(torch.zeros(5, 2, 3), torch.zeros(5, 2, dtype=torch.long))

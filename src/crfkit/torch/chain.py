@@ -101,9 +101,9 @@ class CRF(Layer):
         """
         if not isinstance(n, int) or not 1 <= n <= MAX_N_BEST:
             raise ValueError(f"n must be an integer from 1 to {MAX_N_BEST:,}, not {n!r}")
-        scores, mask, _ = self._read(emissions.detach(), mask, None)
+        scores, mask, _ = self._read(emissions, mask, None)
         values, paths, _ = self._best(scores, mask, n)
-        log_z = torch.ops.crfkit.slopes(scores, self._links_like(scores).detach(), mask, None)[0]
+        log_z = torch.ops.crfkit.slopes(scores.detach(), self._links_like(scores).detach(), mask, None)[0]
         paths = spread(paths, mask, pad).masked_fill(values.isneginf()[..., None], pad)
         return self._swap(paths.mT).movedim(2, 0), (values.T - log_z).clamp(max=0).to(scores.dtype)
 

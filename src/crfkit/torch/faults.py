@@ -42,7 +42,7 @@ def tokens_on(mask: Tensor | None, tags: Tensor | None, n_labels: int) -> Tensor
 
 
 def require_finite(values: Tensor, scores: Tensor, links: Tensor, mask: Tensor | None, tags: Tensor | None) -> None:
-    """Unless each sequence has a finite value, work out why not. This is the one wait for the device."""
+    """Unless each sequence has a finite value, work out why not."""
     if math.isfinite(values.sum()):
         return
     if not (links < math.inf).all():

@@ -16,6 +16,11 @@ def _spell(shape: list[int]) -> str:
     return "(" + ", ".join([str(size) for size in shape]) + ")"
 
 
+def _require_tensor(name: str, given: Tensor) -> None:
+    if not isinstance(given, Tensor):
+        raise TypeError(f"{name} must be a torch.Tensor")
+
+
 def forbid(scores: Tensor, allowed: Tensor) -> Tensor:
     return scores.masked_fill(~allowed, -math.inf)
 
@@ -43,7 +48,8 @@ def reduce(values: Tensor, reduction: str, emissions: Tensor, mask: Tensor | Non
 def probabilities(scores: Tensor, links: Tensor, mask: Tensor | None, differentiable: bool) -> Tensor:
     """The derivatives of log Z by the scores."""
     if differentiable:
-        return checked_slopes(device, scores, links, mask, None)[1]
+        # Compiling would unroll the loop over the tokens, again for each length.
+        return torch.compiler.disable(checked_slopes)(device, scores, links, mask, None)[1]
     return torch.ops.crfkit.slopes(scores.detach(), links.detach(), mask, None)[1].clamp(max=1)
 
 
@@ -67,10 +73,11 @@ class Layer(nn.Module):
 
     def _swap(self, tokens: Tensor) -> Tensor:
         """Between the caller's layout and batch first, in either direction."""
-        return tokens if self.batch_first else tokens.transpose(0, 1)
+        return tokens if self.batch_first else tokens.transpose(0, 1).contiguous()
 
     def _beside(self, emissions: Tensor, name: str, given: Tensor, rest: list[int]) -> Tensor:
         """Check a tensor that has `rest` for each token, and put its batch first."""
+        _require_tensor(name, given)
         wanted, found = list(emissions.shape[:2]), list(given.shape)
         if found[:2] != wanted:
             raise ValueError(
@@ -86,6 +93,7 @@ class Layer(nn.Module):
         self, emissions: Tensor, mask: Tensor | None, tags: Tensor | None
     ) -> tuple[Tensor, Tensor | None, Tensor | None]:
         """Batch first: the emissions in float32 or float64, the tokens that count, and int64 tags or boolean sets."""
+        _require_tensor("emissions", emissions)
         if emissions.dim() != 3:
             raise ValueError(f"emissions must have dimension of 3, got {emissions.dim()}")
         if emissions.shape[2] != self.num_tags:
@@ -97,6 +105,7 @@ class Layer(nn.Module):
             raise ValueError(f"emissions are on {emissions.device}, but the layer on {transitions.device}")
         numbers: Tensor | None = None
         if tags is not None:
+            _require_tensor("tags", tags)
             are_sets = tags.dim() == 3 and tags.dtype == torch.bool
             if tags.is_floating_point() or (tags.dim() == 3 and not are_sets):
                 raise ValueError("tags must be an integer for each token, or a boolean for each token and tag")
