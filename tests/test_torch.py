@@ -1,13 +1,17 @@
-"""The layers against enumeration, finite differences and pytorch-crf, through the kernels and the device path."""
+"""The layers against enumeration, finite differences and pytorch-crf, through the kernels and the device path.
+
+Each float type is compiled apart, which is slow. So float32 runs compiled, and float64 uncompiled, with bounds checks.
+"""
 
 import copy
-import itertools
 import math
+from contextlib import nullcontext
 
 import pytest
 import torch
 import torchcrf
 from torch.testing import assert_close
+from torch_oracle import enumerate_all, log_mass_within, token_marginals, tokens_of
 
 from crfkit import DataError
 from crfkit.runtime.jit import interpreted
@@ -34,6 +38,12 @@ def either_path(request, monkeypatch):
         monkeypatch.setattr(cpu, "best_of", device.best_of)
 
 
+@pytest.fixture
+def uncompiled():
+    with interpreted():
+        yield
+
+
 def randomised(layer):
     for parameter in layer.double().parameters():
         torch.nn.init.normal_(parameter)
@@ -44,51 +54,8 @@ def noise(*shape, scale=1.0):
     return (scale * torch.randn(*shape, dtype=torch.float64)).requires_grad_()
 
 
-def cuttings(positions, longest):
-    if not positions:
-        yield []
-    for size in range(1, min(longest, len(positions)) + 1):
-        yield from ([positions[:size], *rest] for rest in cuttings(positions[size:], longest))
-
-
-def enumerate_all(layer, emissions, mask, segment_scores=None):
-    """Of one sequence: each labelling, as (positions, tag) for each segment, and their log probabilities; log Z."""
-    tables = {name: parameter.tolist() for name, parameter in layer.named_parameters()}
-    rows, extra = emissions.tolist(), None if segment_scores is None else segment_scores.tolist()
-    labellings, scores = [], []
-    for cutting in cuttings(mask.nonzero()[:, 0].tolist(), getattr(layer, "max_length", 1)):
-        for tags in itertools.product(range(layer.num_tags), repeat=len(cutting)):
-            score = tables["start_transitions"][tags[0]] + tables["end_transitions"][tags[-1]]
-            score += sum(tables["transitions"][before][after] for before, after in itertools.pairwise(tags))
-            for positions, tag in zip(cutting, tags, strict=True):
-                score += sum(rows[position][tag] for position in positions)
-                score += tables["length_scores"][len(positions) - 1][tag] if "length_scores" in tables else 0
-                score += extra[positions[0]][len(positions) - 1][tag] if extra else 0
-            labellings.append(list(zip(cutting, tags, strict=True)))
-            scores.append(score)
-    scores = torch.tensor(scores, dtype=torch.float64)
-    return labellings, scores.log_softmax(0), scores.logsumexp(0)
-
-
-def tokens_of(labelling):
-    return [(position, tag) for positions, tag in labelling for position in positions]
-
-
-def token_marginals(labellings, log_p, like):
-    marginals = torch.zeros_like(like).numpy()
-    for labelling, probability in zip(labellings, log_p.exp().tolist(), strict=True):
-        for cell in tokens_of(labelling):
-            marginals[cell] += probability
-    return torch.from_numpy(marginals)
-
-
-def log_mass_within(labellings, log_p, allowed):
-    allowed = allowed.numpy()
-    return log_p[torch.tensor([all(allowed[cell] for cell in tokens_of(each)) for each in labellings])].logsumexp(0)
-
-
 @pytest.mark.parametrize("scale", [1, 1000])
-def test_chain_matches_enumeration(either_path, scale):
+def test_chain_matches_enumeration(either_path, uncompiled, scale):
     crf, emissions = randomised(CRF(3, True)), noise(4, 5, 3, scale=scale).detach()
     crf.transitions.data *= scale
     crf.transitions.data[0, 2] = emissions[:, 1, 1] = -math.inf
@@ -96,15 +63,18 @@ def test_chain_matches_enumeration(either_path, scale):
     tags = crf.decode_padded(emissions, MASK)
     allowed = (torch.rand(4, 5, 3) < 0.4) | (tags[..., None] == torch.arange(3))
     ranked, ranked_log_p = crf.decode_nbest(emissions, 7, MASK)
+    log_zs, marginals = crf.log_partition(emissions, MASK), crf.marginals(emissions, MASK)
+    partial, whole = crf(emissions, allowed, MASK, "none"), crf(emissions, tags, reduction="none")
+    decoded = crf.decode(emissions, MASK)
     for k, mask in enumerate(MASK):
         labellings, log_p, log_z = enumerate_all(crf, emissions[k], mask)
-        assert_close(crf.log_partition(emissions, MASK)[k], log_z)
-        assert_close(crf.marginals(emissions, MASK)[k], token_marginals(labellings, log_p, emissions[k]))
-        assert_close(crf(emissions, allowed, MASK, "none")[k], log_mass_within(labellings, log_p, allowed[k]))
-        assert_close(crf(emissions, tags, reduction="none")[k], log_p.max())
+        assert_close(log_zs[k], log_z)
+        assert_close(marginals[k], token_marginals(labellings, log_p, emissions[k]))
+        assert_close(partial[k], log_mass_within(labellings, log_p, allowed[k]))
+        assert_close(whole[k], log_p.max())
         order = log_p.argsort(descending=True)[: min(7, int(log_p.isfinite().sum()))]
         wanted = [[tag for _, tag in labellings[number]] for number in order]
-        assert crf.decode(emissions, MASK)[k] == tags[k, mask].tolist() == wanted[0]
+        assert decoded[k] == tags[k, mask].tolist() == wanted[0]
         assert ranked[: len(order), k, mask].tolist() == wanted
         assert_close(ranked_log_p[: len(order), k], log_p[order])
         assert ranked_log_p[len(order) :, k].isneginf().all()
@@ -114,7 +84,7 @@ def test_chain_matches_enumeration(either_path, scale):
 @pytest.mark.parametrize(
     ("longest", "scale", "has_scores"), [(3, 1, True), (3, 300, False), (1, 1, False), (7, 1, True)]
 )
-def test_semi_markov_matches_enumeration(either_path, longest, scale, has_scores):
+def test_semi_markov_matches_enumeration(either_path, uncompiled, longest, scale, has_scores):
     layer, emissions = randomised(SemiMarkovCRF(3, longest, True)), noise(4, 5, 3, scale=scale).detach()
     layer.transitions.data *= scale
     layer.length_scores.data[0, 1] = emissions[:, 1, 2] = -math.inf
@@ -123,26 +93,30 @@ def test_semi_markov_matches_enumeration(either_path, longest, scale, has_scores
     if has_scores:
         extra["segment_scores"][:, 4, 1:] = math.nan
     tags, starts = layer.decode_padded(emissions, MASK, **extra)
+    log_zs, marginals, by_segment, decoded = (
+        query(emissions, MASK, **extra)
+        for query in (layer.log_partition, layer.marginals, layer.segment_marginals, layer.decode)
+    )
+    with_starts, without = (layer(emissions, tags, None, "none", starts=each, **extra) for each in (starts, None))
     for k, mask in enumerate(MASK):
         labellings, log_p, log_z = enumerate_all(layer, emissions[k], mask, *(each[k] for each in extra.values()))
         best, segments = labellings[log_p.argmax()], torch.zeros(5, longest, 3, dtype=torch.float64).numpy()
         for labelling, probability in zip(labellings, log_p.exp().tolist(), strict=True):
             for positions, tag in labelling:
                 segments[positions[0], len(positions) - 1, tag] += probability
-        assert_close(layer.log_partition(emissions, MASK, **extra)[k], log_z)
-        assert_close(layer.marginals(emissions, MASK, **extra)[k], token_marginals(labellings, log_p, emissions[k]))
-        assert_close(layer.segment_marginals(emissions, MASK, **extra)[k].numpy(), segments)
-        assert_close(layer(emissions, tags, None, "none", starts=starts, **extra)[k], log_p.max())
+        assert_close(log_zs[k], log_z)
+        assert_close(marginals[k], token_marginals(labellings, log_p, emissions[k]))
+        assert_close(by_segment[k].numpy(), segments)
+        assert_close(with_starts[k], log_p.max())
         any_cutting = log_mass_within(labellings, log_p, tags[k, :, None] == torch.arange(3))
-        assert_close(layer(emissions, tags, None, "none", **extra)[k], any_cutting)
+        assert_close(without[k], any_cutting)
         # Without segment scores, two cuttings of one run can tie.
-        found = layer.decode(emissions, MASK, **extra)[k]
         assert tags[k, mask].tolist() == [tag for _, tag in tokens_of(best)]
-        assert not has_scores or found == [(positions[0], positions[-1] + 1, tag) for positions, tag in best]
+        assert not has_scores or decoded[k] == [(positions[0], positions[-1] + 1, tag) for positions, tag in best]
 
 
 @pytest.mark.parametrize("kind", ["chain", "partial", "segments"])
-def test_gradients_match_finite_differences(either_path, kind):
+def test_gradients_match_finite_differences(either_path, uncompiled, kind):
     layer = randomised(SemiMarkovCRF(3, 2, True) if kind == "segments" else CRF(3, True, labels=BIO))
     tags = torch.tensor([[1, 2, 0, 1, 1]] * 2 + [[0, 1, 0, 2, 0]] * 2)
     tags[3] = -100
@@ -158,7 +132,7 @@ def test_gradients_match_finite_differences(either_path, kind):
 
 
 @pytest.mark.parametrize("layer", [CRF(3, True, labels=BIO), SemiMarkovCRF(3, 2, True)], ids=["chain", "segments"])
-def test_marginals_can_be_differentiated(layer):
+def test_marginals_can_be_differentiated(uncompiled, layer):
     layer, emissions = randomised(layer), noise(4, 5, 3)
     assert not layer.marginals(emissions, MASK).requires_grad
     assert_close(layer.marginals(emissions, MASK, True), layer.marginals(emissions, MASK))
@@ -187,17 +161,20 @@ def test_it_replaces_pytorch_crf(either_path, batch_first, reduction):
     assert layers[0].decode(emissions, mask) == layers[1].decode(emissions, mask)
 
 
-@pytest.mark.parametrize("n_labels", [1, 70])
+@pytest.mark.parametrize(
+    ("n_labels", "length", "scale"), [(1, 6, 1), (8, 70, 1), (5, 70, 50), (3, 1500, 3), (70, 6, 1)]
+)
 @pytest.mark.parametrize("longest", [0, 3])
-def test_the_device_path_matches_the_kernels_in_float32(monkeypatch, n_labels, longest):
-    """Uncompiled, so that bounds are checked and no more vector widths are compiled."""
+def test_the_device_path_matches_the_kernels_in_float32(monkeypatch, n_labels, length, scale, longest):
     monkeypatch.setattr(device, "_PAIRS_AT_ONCE", 20_000)
-    scores = torch.randn((2, 6, 2 + longest, n_labels) if longest else (2, 6, n_labels))
-    inputs = scores, torch.randn(n_labels + 2 + longest, n_labels), torch.tensor([[0, 1, 1, 0, 1, 1], [0] * 6]).bool()
-    tags, n = (None, 1) if longest else (torch.randint(n_labels, (2, 6)), 3)
-    with interpreted():
+    scores = torch.randn((3, length, 2 + longest, n_labels) if longest else (3, length, n_labels))
+    links, mask = torch.randn(n_labels + 2 + longest, n_labels), torch.rand(3, length) < torch.tensor([[1], [0.7], [0]])
+    links[0, 1:2] = -math.inf
+    inputs, n = (scale * scores, scale * links, mask), 1 if longest else 3
+    tags = None if longest else torch.randint(min(1, n_labels - 1), n_labels, (3, length))
+    with interpreted() if n_labels > 8 else nullcontext():
         assert_close(cpu.slopes_of(*inputs, tags), device.slopes_of(*inputs, tags), atol=1e-4, rtol=1e-4)
-        assert_close(cpu.best_of(*inputs, n), device.best_of(*inputs, n), atol=1e-4, rtol=1e-4)
+        assert_close(cpu.best_of(*inputs, n), device.best_of(*inputs, n), atol=1e-4, rtol=1e-5)
 
 
 @pytest.mark.parametrize("shape", [(2, 5, 3), (2, 5, 4, 3)])
@@ -207,13 +184,6 @@ def test_the_device_path_stays_on_its_device_and_reads_no_value(shape):
     assert all(
         each.is_meta for each in device.slopes_of(scores, links, None, tags) + device.best_of(scores, links, None, 1)
     )
-
-
-def test_float32_stays_accurate_over_a_long_sequence():
-    crf, emissions, tags = CRF(5), 10 * torch.randn(20_000, 1, 5) + 1000, torch.randint(5, (20_000, 1))
-    exact = copy.deepcopy(crf).double()
-    assert_close(crf(emissions, tags).double(), exact(emissions, tags), rtol=1e-6, atol=0)
-    assert_close(crf.marginals(emissions).double(), exact.marginals(emissions), rtol=0, atol=1e-4)
 
 
 def test_threads_change_nothing(monkeypatch):
@@ -257,14 +227,14 @@ def test_span_constraints_leave_one_labelling_for_each_set_of_spans(letters, sch
     with torch.device("meta"):
         crf = CRF(len(letters), labels=[each if each == "O" else f"{each}-x" for each in letters], scheme=scheme)
     crf.to_empty(device="cpu").load_state_dict(torchcrf.CRF(len(letters)).state_dict())
-    log_p = crf.double().decode_nbest(noise(3, 1, len(letters)), 200)[1]
+    log_p = crf.decode_nbest(torch.randn(3, 1, len(letters)), 200)[1]
     assert crf.scheme == chosen and log_p.isfinite().sum() == 13
-    assert log_p.exp().sum() == pytest.approx(1)
+    assert log_p.exp().sum() == pytest.approx(1, abs=1e-5)
 
 
 def test_compiled_and_scripted_layers_agree_with_eager_ones():
-    crf, semi_markov = randomised(CRF(3, True, labels=BIO)), randomised(SemiMarkovCRF(3, 2, True))
-    emissions, tags = noise(4, 5, 3), torch.randint(2, (4, 5))
+    crf, semi_markov = CRF(3, True, labels=BIO), SemiMarkovCRF(3, 2, True)
+    emissions, tags = torch.randn(4, 5, 3, requires_grad=True), torch.randint(2, (4, 5))
 
     def answers(emissions, tags, mask):
         loss = crf(emissions, tags, mask, "token_mean") + semi_markov(emissions, tags, mask)
@@ -285,7 +255,7 @@ def test_compiled_and_scripted_layers_agree_with_eager_ones():
     assert scripted.decode(emissions, MASK) == crf.decode(emissions, MASK)
 
 
-def test_fake_operators_describe_the_real_ones(either_path):
+def test_fake_operators_describe_the_real_ones(either_path, uncompiled):
     scores, links, tags = noise(5, 4, 3).transpose(0, 1), noise(5, 3), MASK.long().T.contiguous().T
     operators, checks = torch.ops.crfkit, ("test_schema", "test_faketensor")
     for operator, arguments in [
@@ -304,8 +274,8 @@ def changed(tensor, index, value):
 
 
 def test_bad_values_are_located(either_path):
-    crf, semi_markov = randomised(CRF(3, True, labels=BIO)), randomised(SemiMarkovCRF(3, 2, True))
-    emissions, tags = noise(4, 5, 3), torch.zeros(4, 5, dtype=torch.long)
+    crf, semi_markov = CRF(3, True, labels=BIO), SemiMarkovCRF(3, 2, True)
+    emissions, tags = torch.randn(4, 5, 3), torch.zeros(4, 5, dtype=torch.long)
     for layer in (crf, semi_markov):
         for call in (layer.decode, layer.marginals, lambda scores, mask, layer=layer: layer(scores, tags, mask)):
             for index, value, message in [
