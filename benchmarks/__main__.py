@@ -11,8 +11,11 @@ from benchmarks import (
     inference,
     networks,
     queries,
+    scaling,
+    sweep,
     tagging,
     topologies,
+    torch_layers,
     trainers,
     training,
 )
@@ -20,6 +23,7 @@ from benchmarks import (
 SUITES = {
     "l2": training.l2,
     "elastic-net": training.elastic_net,
+    "sweep": sweep.sweep,
     "capped": training.capped,
     "online": training.online,
     "predict": tagging.batches,
@@ -42,22 +46,31 @@ SUITES = {
     "loopy": inference.loopy,
     "segments": inference.segments,
     "networks": networks.networks,
+    "out-of-core": scaling.out_of_core,
+    "cluster": scaling.cluster,
+    "torch": torch_layers.torch_layers,
 }
 
-parser = ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; all by default")
-parser.add_argument("--rounds", type=int, default=3, help="how many times each contest is run")
-parser.add_argument("--crf-learn", type=Path, help="CRF++'s crf_learn, with crf_test beside it")
-parser.add_argument("--wapiti", type=Path, help="the wapiti program")
-parser.add_argument("--more-networks", type=Path, help="a folder of larger BIF files")
-options = parser.parse_args()
-if not os.environ.get("CRFKIT_DATA"):
-    parser.error("set CRFKIT_DATA to the folder of public corpora")
-if unknown := set(options.suites) - set(SUITES):
-    parser.error(f"there is no suite {unknown.pop()}")
-for name in ("crf_learn", "wapiti"):
-    if getattr(options, name) and not getattr(options, name).is_file():
-        print(f"Skipping {name}: there is no program at {getattr(options, name)}.")
-        setattr(options, name, None)
-for name in options.suites or SUITES:
-    SUITES[name](options)
+
+def main() -> None:
+    parser = ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; all by default")
+    parser.add_argument("--rounds", type=int, default=3, help="how many times each contest is run")
+    parser.add_argument("--crf-learn", type=Path, help="CRF++'s crf_learn, with crf_test beside it")
+    parser.add_argument("--wapiti", type=Path, help="the wapiti program")
+    parser.add_argument("--more-networks", type=Path, help="a folder of larger BIF files")
+    options = parser.parse_args()
+    if not os.environ.get("CRFKIT_DATA"):
+        parser.error("set CRFKIT_DATA to the folder of public corpora")
+    if unknown := set(options.suites) - set(SUITES):
+        parser.error(f"there is no suite {unknown.pop()}")
+    for name in ("crf_learn", "wapiti"):
+        if getattr(options, name) and not getattr(options, name).is_file():
+            print(f"Skipping {name}: there is no program at {getattr(options, name)}.")
+            setattr(options, name, None)
+    for name in options.suites or SUITES:
+        SUITES[name](options)
+
+
+if __name__ == "__main__":
+    main()
