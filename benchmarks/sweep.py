@@ -14,7 +14,7 @@ from crfkit import ChainCRF
 
 class Shape(NamedTuple):
     n_labels: int = 5
-    n_tokens: int = 100_000
+    n_tokens: int = 30_000
     length: int = 25
     form: str = "sparse"
     c1: float = 0
@@ -28,17 +28,16 @@ class Shape(NamedTuple):
 SHAPES = [
     Shape(2),
     Shape(),
-    Shape(50, 40_000),
-    Shape(500, 4_000),
+    Shape(50, 15_000),
+    Shape(500, 2_000),
     Shape(length=5),
-    Shape(length=100_000),
+    Shape(2, 100_000, 100_000),
     Shape(n_tokens=1_250),
-    Shape(2, 2_000_000),
     Shape(form="dense"),
-    Shape(50, 20_000, form="dense"),
+    Shape(50, 5_000, form="dense"),
     Shape(form="mixed"),
-    Shape(n_tokens=40_000, c1=1, c2=0),
-    Shape(50, 10_000, c1=0.1, c2=0.1),
+    Shape(n_tokens=15_000, c1=1, c2=0),
+    Shape(50, 5_000, c1=0.1, c2=0.1),
 ]
 
 

@@ -47,7 +47,7 @@ def peer_model(tmp_path_factory):
 
 @pytest.fixture(params=["uncompiled", "compiled"])
 def tagger(request, peer_model, monkeypatch):
-    monkeypatch.setattr(tagger_module._SlowStart, "seconds_left", 1e9 if request.param == "uncompiled" else 0)
+    monkeypatch.setattr(tagger_module.SlowStart, "seconds_left", 1e9 if request.param == "uncompiled" else 0)
     return opened(pycrfsuite, peer_model)
 
 
@@ -122,7 +122,7 @@ def test_a_tagger_owns_its_buffer_and_frees_it(peer_model):
         gc.collect()
 
     for _ in range(3):
-        tagger_module._SlowStart.seconds_left = 0
+        tagger_module.SlowStart.seconds_left = 0
         use()
     tracemalloc.start()
     for _ in range(20):

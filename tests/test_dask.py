@@ -88,3 +88,6 @@ def test_commands(client, files, crfkit, tmp_path):
     crfkit("train", *files, "-o", "model", "--scheduler", address, "--tol", "1e-9", "--c2", "0.5")
     expected = ChainCRF(**TIGHT).fit(*entities(60)).loss_
     assert load(tmp_path / "model").info["training"]["loss"] == pytest.approx(expected, rel=1e-7)
+    for options in ((), ("--jsonl", "--uncertain-first")):
+        alone = crfkit("tag", "model", *files, *options).stdout
+        assert alone and crfkit("tag", "model", *files, *options, "--scheduler", address).stdout == alone

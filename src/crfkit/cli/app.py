@@ -1,5 +1,6 @@
 """The commands and their options. Their work is imported when they run, so that --help is instant."""
 
+import gc
 import os
 import sys
 import warnings
@@ -10,7 +11,7 @@ import typer
 import crfkit
 from crfkit.cli import training_commands
 from crfkit.cli.messages import announce_compiling, say
-from crfkit.cli.options import AsJson, Encoding, Format, IdColumn, Jobs, LabelColumn, Labelled, Model, Output
+from crfkit.cli.options import AsJson, Encoding, Format, IdColumn, Jobs, LabelColumn, Labelled, Model, Output, Scheduler
 from crfkit.cli.query import query
 
 Strict = Annotated[bool, typer.Option("--strict", help="Do not count spans that break their scheme.")]
@@ -45,7 +46,9 @@ for _command in (training_commands.train, training_commands.tune, training_comma
 @app.command()
 def tag(
     model: Model,
-    file: Annotated[str, typer.Argument(help="Tokens with or without labels, or text; - is standard input.")] = "-",
+    files: Annotated[
+        list[str] | None, typer.Argument(help="Tokens with or without labels, or text.", show_default="standard input")
+    ] = None,
     text: Annotated[bool, typer.Option("--text", help="The input is plain text, a sequence per line.")] = False,
     jsonl: Annotated[
         bool, typer.Option("--jsonl", "--json", help="Write JSON Lines, with spans and confidence.")
@@ -77,6 +80,7 @@ def tag(
     file_format: Format = "auto",
     encoding: Encoding = "utf-8",
     n_jobs: Jobs = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Write each line of a file, followed by its predicted label."""
     from crfkit.cli.questions import Questions, constraints_of
@@ -90,7 +94,7 @@ def tag(
     asked = Questions(
         jsonl or bool(shown), n_best, sample, seed, posterior, lag, shown, uncertain_first, pinned, constraints
     )
-    run_tagging(loaded, file, options, asked, replace)
+    run_tagging(loaded, files or ["-"], options, asked, replace, scheduler)
 
 
 @app.command("eval")
@@ -190,6 +194,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+    # The data holds no cycles, and looking for them among millions of tokens takes a third of the time.
+    gc.set_threshold(1_000_000)
     try:
         app(prog_name="crfkit")
     except (ValueError, OSError, MemoryError) as error:

@@ -3,7 +3,7 @@
 import json
 from statistics import fmean
 
-from crfkit.cli.model_input import arranged, by_sequence, check_format, giving_tags, suited_to
+from crfkit.cli.model_input import by_sequence, check_format, giving_tags, suited_to
 from crfkit.errors import DataError
 from crfkit.formats.corpus import Corpus, read_with
 from crfkit.formats.examples import ReadOptions
@@ -37,7 +37,7 @@ def read_labelled(model: Model, path: str, options: ReadOptions) -> Corpus:
 
 def run_evaluation(model: Model, path: str, options: ReadOptions, as_json: bool, strict: bool) -> None:
     corpus, n = read_labelled(model, path, options), len(model.label_columns)
-    predicted = by_sequence(model.kind, giving_tags(model).predict(arranged(model.kind, corpus)[0]))
+    predicted = by_sequence(model.kind, giving_tags(model).predict(corpus.arranged(model.kind)[0]))
     # A file cannot tell the label 1 from "1".
     results = [
         evaluate(

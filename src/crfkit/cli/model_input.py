@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 from crfkit.errors import DataError
-from crfkit.formats.corpus import Corpus
 from crfkit.formats.examples import ReadOptions
 from crfkit.models.base import Model
 
@@ -17,13 +16,6 @@ def suited_to(model: Model, options: ReadOptions) -> ReadOptions:
         like=model.file_columns(),
         tokenizer=model.encoder.tokenizer,
     )
-
-
-def arranged(kind: str, corpus: Corpus) -> tuple[list[Any], Any]:
-    """X and y as that kind of model takes them."""
-    if kind == "skip-chain":
-        return corpus.documents()
-    return corpus.trees() if kind == "tree" else corpus.graphs() if kind == "graph" else corpus.X, corpus.y or None
 
 
 def with_model_labels(model: Model, y: list[list[Any]]) -> list[list[Any]]:

@@ -64,6 +64,11 @@ class Questions:
         if self.lag is not None and (self.as_json or self.uncertain_first or self.pinned):
             raise ValueError("--lag writes each line as it is labelled, so not --jsonl, --uncertain-first or --pinned")
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it asks for the best labels alone."""
+        return not any(vars(self).values())
+
     def ask(self, model: Model, X: list[Any], allowed: Any, first_number: int) -> list[Answer]:
         constraints, nothing = self.constraints, list[Any]([None] * len(X))
         if allowed is not None:
@@ -99,9 +104,8 @@ class Questions:
 
 def _certainties(model: Model, X: list[Any], labels: list[Any], constraints: Constraints | None) -> list[Any]:
     """Among the labellings that keep to the constraints, unless that is past the size limit."""
-    free = list(map(math.exp, model.log_probability(X, labels)))
-    held = [ranked[0][1] for ranked in model.predict_nbest(X, 1, constraints)] if constraints else free
-    return free if None in held else held
+    held = [ranked[0][1] for ranked in model.predict_nbest(X, 1, constraints)] if constraints else [None]
+    return list(map(math.exp, model.log_probability(X, labels))) if None in held else held
 
 
 def _listed_pairs(edges: dict[Any, dict[Any, float]]) -> list[dict[str, Any]]:

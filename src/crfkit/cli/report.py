@@ -5,7 +5,7 @@ from pathlib import Path
 
 from crfkit.cli.evaluate import read_labelled
 from crfkit.cli.messages import say
-from crfkit.cli.model_input import arranged, giving_tags
+from crfkit.cli.model_input import giving_tags
 from crfkit.formats.examples import ReadOptions
 from crfkit.formats.output import check_output
 from crfkit.formats.text import display_name
@@ -23,7 +23,7 @@ def run_report(
     if output != "-":
         check_output(output, model_path, "/dev/stdin" if path == "-" else path)
     model = load(model_path, n_jobs=n_jobs, encoding=options.encoding)
-    X, y = arranged(model.kind, read_labelled(model, path, options))
+    X, y = read_labelled(model, path, options).arranged(model.kind)
     # Without their folders, since the page is made to be passed on.
     title = f"{model_path.name} on {Path(display_name(path)).name}"
     report = make_report(giving_tags(model), X, y, title=title, n_mistakes=n_mistakes, strict=strict)

@@ -1,12 +1,16 @@
 """`crfkit tag`."""
 
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain
+from operator import itemgetter
 from queue import Queue
 from threading import Thread
 from typing import Any
 
+from crfkit.cli.cluster import connect
 from crfkit.cli.model_input import check_format, giving_tags, suited_to, with_model_labels
 from crfkit.cli.questions import Answer, Questions
 from crfkit.cli.tag_with_lag import tag_with_lag
@@ -17,8 +21,13 @@ from crfkit.formats.graphs import as_graph, as_tree
 from crfkit.formats.partial_labels import partial_label
 from crfkit.formats.reading import open_examples
 from crfkit.models.base import Model
+from crfkit.models.chain import ChainModel
+from crfkit.runtime.slow_start import SlowStart
 
 _GROUP_TOKENS = 50_000
+
+# Some text to write, and the probability by which --uncertain-first sorts it.
+Output = tuple[Any, str]
 
 
 def _groups(examples: Iterable[Example]) -> Iterator[list[Example]]:
@@ -114,28 +123,52 @@ def _located(message: str, reading: Reading, group: list[Example], n_before: int
     return renumbered(message, place)
 
 
-def run_tagging(model: Model, path: str, options: ReadOptions, asked: Questions, overwrite: bool) -> None:
-    model, is_nested, held, n_done = giving_tags(model), model.kind == "skip-chain", list[Any](), 0
-    with open_examples(path, replace(suited_to(model, options), by_token=asked.lag is not None)) as (examples, reading):
+def _answers(model: Model, X: list[Any], allowed: Any, asked: Questions, first: int, n_tokens: int) -> list[Answer]:
+    ask = partial(asked.ask, model, X, allowed, first)
+    # Only a chain's best labels are quick enough uncompiled.
+    return SlowStart.run(n_tokens, ask) if asked.is_plain and isinstance(model, ChainModel) else ask()
+
+
+def _tagged(model: Model, options: ReadOptions, asked: Questions, overwrite: bool, path: str) -> Iterator[Output]:
+    is_nested, n_done = model.kind == "skip-chain", 0
+    with open_examples(path, options) as (examples, reading):
         groups = (_documents if is_nested else _groups_as_they_arrive if reading.is_live else _groups)(examples)
         if reading.format == "series" and not asked.as_json:
             groups = chain([next(groups)], groups)
-            write(heading(reading.selection.names) if reading.selection else "")
+            yield -1, heading(reading.selection.names) if reading.selection else ""
         if asked.lag is not None:
             return tag_with_lag(model, groups, reading, asked, lambda: _label_columns(reading) if overwrite else ())
         for group in groups:
-            if any(example.tokens for example in group):
+            if n_tokens := sum(len(example.tokens) for example in group):
                 check_format(model, reading.format, reading.name)
             into = _label_columns(reading) if overwrite and not asked.as_json else ()
             X, allowed = _inputs(model.kind, group), _pins(model, group, reading) if asked.pinned else None
             try:
-                answers = asked.ask(model, X, allowed, n_done)
+                answers = _answers(model, X, allowed, asked, n_done, n_tokens)
             except (DataError, MemoryError) as error:
                 raise type(error)(_located(str(error), reading, group, n_done)) from None
             units, n_done = [group] if is_nested else [[each] for each in group], n_done + len(X)
             texts = [_text(unit, answer, asked, into, is_nested) for unit, answer in zip(units, answers, strict=True)]
             if asked.uncertain_first:
-                held += zip((answer.probability for answer in answers), texts, strict=True)
+                yield from zip((answer.probability for answer in answers), texts, strict=True)
             else:
-                write("".join(texts))
-    return write("".join(text for _, text in sorted(held, key=lambda each: each[0])))
+                yield None, "".join(texts)
+
+
+def _on_cluster(scheduler: str, tag: Callable[[str], Iterator[Output]], paths: list[str]) -> Iterator[list[Output]]:
+    with connect(scheduler) as client:
+        from crfkit.dask.store import DaskStore
+
+        yield from DaskStore(client).stream(lambda path: list(tag(path)), map(os.path.abspath, paths))
+
+
+def run_tagging(
+    model: Model, paths: list[str], options: ReadOptions, asked: Questions, overwrite: bool, scheduler: str | None
+) -> None:
+    if scheduler and ("-" in paths or asked.lag is not None):
+        raise ValueError("with --scheduler the workers read files, so give their names, and no --lag")
+    model = giving_tags(replace(model, n_jobs=1) if scheduler else model)
+    tag = partial(_tagged, model, replace(suited_to(model, options), by_token=asked.lag is not None), asked, overwrite)
+    outputs = chain.from_iterable(_on_cluster(scheduler, tag, paths) if scheduler else map(tag, paths))
+    for _, text in sorted(outputs, key=itemgetter(0)) if asked.uncertain_first else outputs:
+        write(text)

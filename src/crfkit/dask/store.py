@@ -6,7 +6,8 @@ makes again whatever a dead worker held.
 
 import pickle
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import zip_longest
 from typing import Any, TypeVar
 
@@ -126,3 +127,13 @@ class DaskStore:
         while len(results) > FAN_IN:
             results = [self._submit(combine, results[at : at + FAN_IN]) for at in range(0, len(results), FAN_IN)]
         return combine(self._client.gather(results))
+
+    def stream(self, function: Callable[[Any], R], items: Iterable[Any]) -> Iterator[R]:
+        """Like the built-in `map`, working only a few items ahead."""
+        shared, pending = self._sent(function), deque[Future]()
+        for item in items:
+            pending.append(self._submit(_apply, shared, self._sent(item)))
+            if len(pending) > 2 * self.n_sources:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

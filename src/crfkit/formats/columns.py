@@ -30,7 +30,7 @@ class Block(NamedTuple):
     dialect: Dialect
     first_line: int
     lines: list[str]
-    token_lines: range | list[int]  # indexes into `lines`
+    token_lines: range | list[int]  # indexes into `lines`; a range if all are plain
     fields: list[str]  # row after row
     starts_document: bool
     ends_paragraph: bool
@@ -187,10 +187,12 @@ def read_blocks(
             yield block._replace(ends_paragraph=False) if by_line else block
 
 
-def with_labels(block: Block, labels: Sequence[object], into: Sequence[int] = ()) -> str:
+def with_labels(block: Block, labels: Sequence[Any], into: Sequence[int] = ()) -> str:
     """The block's text, with a label, or a tuple of them, after each token's line or else in the columns `into`."""
-    lines, width = block.lines[:], block.dialect.width
+    lines, width, end = block.lines[:], block.dialect.width, "\n\n" if block.ends_paragraph else "\n"
     separator = " " if width > 1 and not block.dialect.tabbed else "\t"
+    if isinstance(block.token_lines, range) and not into and type(labels[0]) is str:
+        return "\n".join(map(separator.join, zip(lines, labels, strict=True))) + end
     for token, (index, label) in enumerate(zip(block.token_lines, labels, strict=True)):
         if into:
             row = block.fields[token * width : (token + 1) * width]
@@ -200,4 +202,4 @@ def with_labels(block: Block, labels: Sequence[object], into: Sequence[int] = ()
         else:
             text = separator.join(map(str, label)) if isinstance(label, tuple) else label
             lines[index] = f"{lines[index].rstrip(_BLANK_CHARACTERS)}{separator}{text}"
-    return "\n".join(lines) + ("\n\n" if block.ends_paragraph else "\n")
+    return "\n".join(lines) + end

@@ -6,9 +6,9 @@ import io
 import os
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 from crfkit.errors import DataError
@@ -30,11 +30,12 @@ def display_name(path: FilePath) -> str:
     return "standard input" if path == "-" else os.fspath(path)
 
 
-def _lines(file: io.TextIOWrapper, name: str) -> Iterator[str]:
-    for line in iter(partial(file.readline, MAX_LINE), ""):
-        if len(line) == MAX_LINE:
+def _batches(file: io.TextIOWrapper, name: str, size: int) -> Iterator[Iterable[str]]:
+    """The lines that begin in each `size` characters, or one at a time."""
+    while text := (head := file.read(size)) + file.readline(MAX_LINE):
+        if len(text) - head.rfind("\n") > MAX_LINE:
             raise DataError(f"{name} has a line of {MAX_LINE:,} characters or more, which is the limit")
-        yield line
+        yield io.StringIO(text) if size else (text,)
 
 
 @contextmanager
@@ -50,8 +51,9 @@ def open_text(path: FilePath, encoding: str = "utf-8") -> Iterator[TextFile]:
         binary: Any = io.BufferedReader(raw, 1 << 16)
         head = binary.peek()
         file = io.TextIOWrapper(gzip.GzipFile(fileobj=binary) if head.startswith(b"\x1f\x8b") else binary, codec)
+        lines = chain.from_iterable(_batches(file, name, min(1 << 16, MAX_LINE) * raw.seekable()))
         try:
-            yield TextFile(name, _lines(file, name), None if raw.seekable() else max(1, head.count(b"\n")))
+            yield TextFile(name, lines, None if raw.seekable() else max(1, head.count(b"\n")))
         except UnicodeError as error:
             raise DataError(
                 f"{name} is not {encoding} text ({error}); name its encoding with --encoding, or encoding= in Python"

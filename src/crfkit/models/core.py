@@ -14,6 +14,7 @@ from crfkit.features.dataset import Label, check_labels, labels_for
 from crfkit.features.encoder import Encoder
 from crfkit.features.observer import as_column
 from crfkit.features.shard import Chunk, Shard
+from crfkit.features.sorted_names import SortedNames
 from crfkit.features.vocabulary import Vocabulary
 from crfkit.formats.model_file import write_model_file
 from crfkit.formats.selection import Selection
@@ -153,14 +154,11 @@ class ModelCore:
         return order, slots[order], list(map(self.axes, range(len(self.TABLE_NAMES))))
 
     @cached_property
-    def _attribute_numbers(self) -> dict[bytes, int]:
-        """Uncompiled, a dict is far quicker than `vocabulary`."""
-        return {name: number for number, name in enumerate(self.attribute_names.pieces())}
+    def _sorted_names(self) -> SortedNames:
+        return SortedNames(self.attribute_names)
 
     def number_names(self, names: Names) -> Array:
-        if is_compiled():
-            return self.vocabulary.find(names)
-        return np.array([self._attribute_numbers.get(name, -1) for name in names.pieces()], np.int32)
+        return (self.vocabulary if is_compiled() else self._sorted_names).find(names)
 
     @cached_property
     def token_reader(self) -> Any:

@@ -4,11 +4,10 @@ import math
 import os
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -20,31 +19,11 @@ from crfkit.models.chain import ChainModel, model_of
 from crfkit.models.foreign import to_crfsuite
 from crfkit.models.loading import load, load_foreign
 from crfkit.models.queries import infer_all
-from crfkit.runtime.jit import Array, interpreted, is_compiled
+from crfkit.runtime.jit import Array, is_compiled
+from crfkit.runtime.slow_start import SlowStart
 from crfkit.structures.protocol import NO_CHANGES
 
-R = TypeVar("R")
-
 _NO_LABELS, _NO_MARGINALS = np.zeros(0, np.int32), np.zeros((0, 0))
-
-
-class _SlowStart:
-    """Starting Numba takes a second, or far longer with nothing cached. A process that tags only a little
-    is better off without it, so kernels run uncompiled until that has cost a noticeable time."""
-
-    seconds_left = 0.15
-
-    @classmethod
-    def run(cls, tokens: int, function: Callable[[], R]) -> R:
-        if tokens > 500:
-            cls.seconds_left = 0
-        if cls.seconds_left <= 0:
-            return function()
-        began = time.perf_counter()
-        with interpreted():
-            result = function()
-        cls.seconds_left -= time.perf_counter() - began
-        return result
 
 
 class _Session(threading.local):
@@ -61,12 +40,12 @@ class _Session(threading.local):
     def set(self, xseq: Iterable[Any]) -> list[int]:
         self.best = self.marginals = None
         items = xseq if type(xseq) is list else as_list(xseq, 0, "X")
-        if self.short is None and _SlowStart.seconds_left <= 0 and is_compiled() and self.model.has_short_calls:
+        if self.short is None and SlowStart.seconds_left <= 0 and is_compiled() and self.model.has_short_calls:
             self.short = self.model.new_short_calls()
         if self.short and (best := self.short.tag(items)) is not None:
             self.infer = self.short.infer
         else:
-            best = _SlowStart.run(len(items), partial(self._set_any, items))
+            best = SlowStart.run(len(items), partial(self._set_any, items))
         self.best = best
         return best
 
@@ -74,7 +53,7 @@ class _Session(threading.local):
         chain, weights = self.model.bind(next(chunks_of([(0, items)]))), self.model.padded_weights
 
         def infer(labels: Array, marginals: Array, totals: Array) -> None:
-            _SlowStart.run(
+            SlowStart.run(
                 len(items),
                 lambda: infer_all(chain, chain.workspace(0, 1), weights, NO_CHANGES, labels, marginals, totals),
             )
