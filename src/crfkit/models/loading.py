@@ -4,6 +4,7 @@ import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -57,11 +58,11 @@ def load_foreign(content: bytes, name: str, n_jobs: int | None = None, encoding:
     raise ModelFileError(f"{name} is not a model of CRFsuite, CRF++ or Wapiti")
 
 
-def load(path: FilePath, *, n_jobs: int | None = None, encoding: str = "utf-8", function: Any = None) -> Model:
+def load(path: FilePath, *, n_jobs: int | None = None, encoding: str = "utf-8", function: Any = None) -> Model | Any:
     """The fitted model in a file. No code in the file is run, and scikit-learn is not imported.
 
-    `encoding` is that of a CRF++ text model. `function` is the model's `segment_features`, `link_key` or
-    `feature_functions`.
+    It is a tagger, or a model of `crfkit.latent`. `encoding` is that of a CRF++ text model. `function` is the model's
+    `segment_features`, `link_key` or `feature_functions`.
     """
     check_n_jobs(n_jobs)
     with open(path, "rb") as file:
@@ -70,4 +71,7 @@ def load(path: FilePath, *, n_jobs: int | None = None, encoding: str = "utf-8", 
             return load_foreign(head + file.read(), os.fspath(path), n_jobs, encoding)
     parts = read_model_file(path)
     with _reporting_damage(os.fspath(path)):
+        if parts.header["model"].startswith("latent/"):
+            # By name, because that package is built on this one.
+            return import_module("crfkit.latent.storage").from_parts(*parts)
         return from_parts(*parts, n_jobs, function)

@@ -25,15 +25,20 @@ def check_stopping(max_iter: int, tol: float) -> None:
     check_number("tol", tol, 0)
 
 
+def out_of_iterations(max_iter: int) -> str:
+    return f"reached max_iter={max_iter} before converging"
+
+
 def run_em(
-    start: P, expect: Callable[[P], tuple[S, float]], maximise: Callable[[S], P], max_iter: int, tol: float
+    start: P, expect: Callable[[P], tuple[S, float]], maximise: Callable[[S], P], max_iter: int, tol: float | None
 ) -> Fit:
     """`expect` gives expected statistics and the loss of the parameters, and `maximise` the best parameters for those.
 
     It has converged when the loss falls by at most `tol`, as a fraction, in each of two steps, the second fall being
-    no larger. Falls that are small but growing mean that it is still leaving a saddle point.
+    no larger. Falls that are small but growing mean that it is still leaving a saddle point. Steps that sample
+    have a noisy loss, so they give None for `tol`, and all `max_iter` are taken.
     """
-    check_stopping(max_iter, tol)
+    check_stopping(max_iter, 0 if tol is None else tol)
     began, parameters, history = time.perf_counter(), start, []
     (statistics, loss), last_fall = expect(start), math.inf
     for iteration in range(1, max_iter + 1):
@@ -41,7 +46,8 @@ def run_em(
         statistics, loss = expect(parameters)
         history.append({"iteration": iteration, "loss": loss, "seconds": time.perf_counter() - began})
         fall = max(previous - loss, 0.0)
-        if fall <= last_fall <= tol * abs(loss):
+        if tol is not None and fall <= last_fall <= tol * abs(loss):
             return Fit(parameters, loss, history, f"converged: the loss fell by at most {tol:g} of itself")
         last_fall = fall
-    return Fit(parameters, loss, history, f"reached max_iter={max_iter} before converging")
+    sampled = f"took all max_iter={max_iter} steps: a fit by sampling has no test of convergence"
+    return Fit(parameters, loss, history, sampled if tol is None else out_of_iterations(max_iter))

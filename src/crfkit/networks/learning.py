@@ -1,11 +1,10 @@
 """Tables from cases. Each learner takes the distinct cases, with a weight for each, and gives a `Fit` of tables."""
 
-import time
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
+from crfkit.networks.descent import Loss, minimise
 from crfkit.networks.em import Fit, run_em
 from crfkit.networks.product import UNOBSERVED, Product
 from crfkit.networks.solver import Solver
@@ -13,7 +12,6 @@ from crfkit.runtime.jit import Array
 
 # Keeps every learned potential above 0, even where the best one is 0.
 _LOWEST_SCORE = -700.0
-_PERIOD = 10
 
 
 class Expectations:
@@ -80,28 +78,8 @@ def likelihood_loss(data: Expectations, scores: Array) -> tuple[float, Array]:
     return data.total * free.log_z[0] - log_mass, free.counts - counts
 
 
-def learn_potentials(
-    product: Product, loss: Callable[[Array], tuple[float, Array]], start: Array, c2: float, max_iter: int, tol: float
-) -> Fit:
-    """Minimise `loss`, which also gives its gradient, plus c2 |scores|^2."""
-    from scipy.optimize import minimize
-
-    began, history, reason = time.perf_counter(), list[dict[str, float]](), "converged: no step lowers the loss"
-
-    def objective(scores: Array) -> tuple[float, Array]:
-        value, gradient = loss(scores)
-        return value + c2 * float(scores @ scores), gradient + 2 * c2 * scores
-
-    def note(intermediate_result: Any) -> None:
-        nonlocal reason
-        latest = float(intermediate_result.fun)
-        history.append({"iteration": len(history) + 1, "loss": latest, "seconds": time.perf_counter() - began})
-        if len(history) > _PERIOD and history[-1 - _PERIOD]["loss"] - latest <= tol * abs(latest):
-            reason = f"converged: the loss fell by at most {tol:g} of itself in {_PERIOD} iterations"
-            raise StopIteration
-
-    options = {"maxiter": max_iter, "maxfun": 50 * max_iter, "gtol": 0, "ftol": 0, "maxcor": 20}
-    result = minimize(objective, start, jac=True, method="L-BFGS-B", callback=note, options=options)
-    reason = f"reached max_iter={max_iter} before converging" if result.status == 1 else reason
-    tables = [np.exp((scores - scores.max()).clip(_LOWEST_SCORE)) for scores in product.split(result.x)]
-    return Fit(tables, float(result.fun), history, reason)
+def learn_potentials(product: Product, loss: Loss, start: Array, c2: float, max_iter: int, tol: float) -> Fit:
+    """Minimise `loss` plus c2 |scores|^2."""
+    fit = minimise(loss, start, c2, max_iter, tol)
+    tables = [np.exp((scores - scores.max()).clip(_LOWEST_SCORE)) for scores in product.split(fit.parameters)]
+    return fit._replace(parameters=tables)

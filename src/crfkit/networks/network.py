@@ -28,7 +28,7 @@ from crfkit.runtime.memory import offsets_of, require_memory
 # Maps a variable to its state or, for soft evidence, to a likelihood for each state, as a dict or a list.
 Findings = Mapping[Name, Any] | None
 
-_MOST_DRAWN_UNASKED = 100
+MOST_DRAWN_UNASKED = 100
 
 
 class Explanation(NamedTuple):
@@ -194,7 +194,7 @@ class Network:
     def _repr_svg_(self) -> str | None:
         return (
             self.draw(posteriors=self._draws_factors)._repr_svg_()
-            if len(self.variables) <= _MOST_DRAWN_UNASKED
+            if len(self.variables) <= MOST_DRAWN_UNASKED
             else None
         )
 

@@ -1,0 +1,29 @@
+"""Fitting by scikit-learn, reported as crfkit reports its own."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+from crfkit.errors import DataError
+from crfkit.networks.em import Fit, out_of_iterations
+from crfkit.runtime.jit import Array
+
+
+def fit_quietly(estimator: Any, rows: Array, fewest_rows: int) -> None:
+    """That it has not converged goes into the stop reason, and not into a warning."""
+    from sklearn.exceptions import ConvergenceWarning
+
+    if len(rows) < max(fewest_rows, 2):
+        raise DataError(f"X has {len(rows)} rows, and this model needs at least {max(fewest_rows, 2)}")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        estimator.fit(rows)
+
+
+def reported(parameters: Any, loss: float, estimator: Any, losses: Iterable[float] = ()) -> Fit:
+    """If scikit-learn kept no `losses`, the history has only the last iteration."""
+    history = [{"iteration": number, "loss": float(each)} for number, each in enumerate(losses, 1)]
+    converged = getattr(estimator, "converged_", estimator.n_iter_ < estimator.max_iter)
+    reason = f"converged: by scikit-learn's test, with tol={estimator.tol:g}"
+    history = history or [{"iteration": int(estimator.n_iter_), "loss": float(loss)}]
+    return Fit(parameters, loss, history, reason if converged else out_of_iterations(estimator.max_iter))
