@@ -1,7 +1,7 @@
 """What all latent-variable models share: options, checked parameters, the graph and the file."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -131,7 +131,7 @@ class LatentModel:
         if name.endswith("_") and name[:-1] in self.Parameters._fields:
             return getattr(self.parameters_, name[:-1])
         owner = f"this {type(self).__name__}"
-        if name.endswith("_") and "parameters_" not in vars(self):
+        if "parameters_" not in vars(self):
             raise Unavailable(f"{owner} has no parameters yet: call fit, or make it with from_parameters")
         raise Unavailable(f"{owner} is a latent-variable model for use from Python, not a tagger; it has no {name!r}")
 
@@ -177,9 +177,6 @@ class LatentModel:
                 check_number(field.name, value, 1, whole=True, optional=field.default is None)
             elif field.name in ("min_variance", "learning_rate", "c2"):
                 check_positive(field.name, value)
-
-    def _best_of(self, count: int, run: Callable[[], Fit]) -> Fit:
-        return min((run() for _ in range(count)), key=lambda fit: fit.loss)
 
     def _sampler(self, n_samples: int, width: int, random_state: Any) -> np.random.Generator:
         check_number("the number to sample", n_samples, 1, whole=True)

@@ -70,14 +70,17 @@ def sweep(net: Logistic, hidden: Array, rows: Array, heat: float, random: np.ran
     n_hidden, (_, units, counts) = hidden.shape[1], Tally.of(hidden, rows)
     counts[:, n_hidden:] *= heat
     fields, chances = net.fields(hidden), np.empty_like(hidden)
+    costs, pulls = softplus(fields), (units * counts) @ net.weights.T
     for unit, weights in enumerate(net.weights):
-        linked = np.flatnonzero(weights)
+        linked, signs = np.flatnonzero(weights), 1 - 2 * hidden[:, unit]
+        # Only later units are children, and they have yet to be drawn, so `pulls` is still right.
         children = slice(linked[0], linked[-1] + 1) if len(linked) else slice(0)
-        if_off = fields[:, children] - hidden[:, unit, None] * weights[children]
-        gains = units[:, children] * weights[children] - softplus(if_off + weights[children]) + softplus(if_off)
-        odds = fields[:, unit] + np.einsum("ij,ij->i", gains, counts[:, children])
-        chances[:, unit], hidden[:, unit] = sigmoid(odds), flips(odds, random)
-        fields[:, children] = if_off + hidden[:, unit, None] * weights[children]
+        flipped_costs = softplus(flipped := fields[:, children] + np.outer(signs, weights[children]))
+        rises = np.einsum("ij,ij->i", flipped_costs - costs[:, children], counts[:, children])
+        odds = fields[:, unit] + pulls[:, unit] - signs * rises
+        chances[:, unit], moved = sigmoid(odds), np.flatnonzero(flips(odds, random) != hidden[:, unit])
+        hidden[moved, unit] += signs[moved]
+        fields[moved, children], costs[moved, children] = flipped[moved], flipped_costs[moved]
     return chances
 
 

@@ -7,7 +7,7 @@ from crfkit.runtime.jit import Array
 
 def softplus(fields: Array) -> Array:
     """log(1 + exp(field)), several times quicker than `logaddexp`."""
-    return np.maximum(fields, 0) + np.log1p(np.exp(-np.abs(fields)))
+    return np.maximum(fields, 0) + np.log(1 + np.exp(-np.abs(fields)))
 
 
 def sigmoid(fields: Array) -> Array:

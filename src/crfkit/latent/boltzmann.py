@@ -25,14 +25,14 @@ _MOST_UNASKED, _MOST = 1 << 21, 1 << 26
 _UPDATES_PER_ITERATION = 10
 
 
-def _likelihood(edges: Edges, tree: Tree, rows: Array, counts: Array, vector: Array) -> tuple[float, Array]:
+def likelihood_loss(edges: Edges, tree: Tree, rows: Array, counts: Array, vector: Array) -> tuple[float, Array]:
     tree.load(vector)
     (log_z, expected), machine = tree.log_partition(), edges.unpacked(vector)
     loss = counts.sum() * log_z - counts @ machine.log_masses(rows)
     return loss, counts.sum() * expected - edges.packed(moments(machine, rows, counts))
 
 
-def _pseudo_likelihood(edges: Edges, rows: Array, counts: Array, vector: Array) -> tuple[float, Array]:
+def pseudo_likelihood_loss(edges: Edges, rows: Array, counts: Array, vector: Array) -> tuple[float, Array]:
     loss, gradient = pseudo_likelihood(edges.unpacked(vector), rows, counts)
     return loss, edges.packed(gradient)
 
@@ -128,13 +128,13 @@ class BoltzmannMachine(LatentModel):
         start = edges.packed(Couplings(log_odds(rows), np.zeros((len(weights),) * 2), weights, np.zeros(self.n_hidden)))
         most = {"auto": _MOST_UNASKED, "likelihood": _MOST}.get(method)
         if most and (tree := Tree.within(edges, most)):
-            loss = partial(_likelihood, edges, tree, *distinct_cases(rows)[:2])
+            loss = partial(likelihood_loss, edges, tree, *distinct_cases(rows)[:2])
         elif method == "likelihood":
             raise MemoryError('this graph is too wide for method="likelihood"; use "pseudo_likelihood" or "pcd"')
         elif method == "pcd" or (method == "auto" and self.n_hidden):
             return self._contrast(edges, rows, start, random)
         else:
-            loss = partial(_pseudo_likelihood, edges, *distinct_cases(rows)[:2])
+            loss = partial(pseudo_likelihood_loss, edges, *distinct_cases(rows)[:2])
         fit = minimise(loss, start, self.c2, self.max_iter, self.tol)
         return fit._replace(parameters=edges.unpacked(fit.parameters))
 

@@ -4,6 +4,8 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from crfkit.errors import DataError
 from crfkit.networks.em import Fit, out_of_iterations
 from crfkit.runtime.jit import Array
@@ -15,7 +17,8 @@ def fit_quietly(estimator: Any, rows: Array, fewest_rows: int) -> None:
 
     if len(rows) < max(fewest_rows, 2):
         raise DataError(f"X has {len(rows)} rows, and this model needs at least {max(fewest_rows, 2)}")
-    with warnings.catch_warnings():
+    # Constant data makes it divide by a variance of 0, which the callers then raise to their floor.
+    with warnings.catch_warnings(), np.errstate(divide="ignore", invalid="ignore"):
         warnings.simplefilter("ignore", ConvergenceWarning)
         estimator.fit(rows)
 

@@ -170,7 +170,7 @@ class MixtureOfExperts(LatentModel):
             maximise = partial(self._maximise, inputs, targets)
             return run_em(maximise(expect(blank)[0]), expect, maximise, self.max_iter, self.tol)
 
-        fit = self._best_of(self.n_init, run)
+        fit = min((run() for _ in range(self.n_init)), key=lambda fit: fit.loss)
         standardise = np.vstack(
             [np.column_stack([np.diag(1 / scale), -centre / scale]), np.eye(1, len(scale) + 1, len(scale))]
         )

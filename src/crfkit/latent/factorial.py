@@ -1,15 +1,18 @@
 """The factorial hidden Markov model."""
 
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from crfkit.errors import DataError
 from crfkit.latent.base import LatentModel, check_choice, named
 from crfkit.latent.data import Series, location_and_scale
 from crfkit.latent.distributions import check_covariance, check_probabilities, choices, floored, normal_draws
 from crfkit.latent.factorial_inference import Beliefs, Chains, exact_beliefs, independent_pairs, mean_field_beliefs
+from crfkit.latent.ica import ICA
 from crfkit.networks.bayesian import BayesianNetwork
 from crfkit.networks.em import Fit, run_em
 from crfkit.runtime.jit import Array
@@ -86,17 +89,25 @@ class FactorialHMM(LatentModel):
             covariance = floored((rows.T @ rows - means.T @ products) / len(rows), self.min_variance * scale**2)
             return Chains(start, links, means.reshape(*start.shape, -1) + centre / len(start), covariance)
 
-        def run() -> Fit:
-            return run_em(maximise(self._guess(rows / scale, random)), expect, maximise, self.max_iter, self.tol)
+        def run(number: int) -> Fit:
+            guess = self._guess(rows / scale, number == 0, random)
+            return run_em(maximise(guess), expect, maximise, self.max_iter, self.tol)
 
-        return self._best_of(self.n_init, run)
+        return min(map(run, range(self.n_init)), key=lambda fit: fit.loss)
 
-    def _guess(self, rows: Array, random: np.random.Generator) -> Beliefs:
-        """Each chain in turn takes the clusters of what the earlier ones have left, from a few steps of k-means."""
-        shares, states = np.empty((len(rows), self.n_chains, self.n_states)), np.eye(self.n_states)
+    def _guess(self, rows: Array, unmix: bool, random: np.random.Generator) -> Beliefs:
+        """Each chain takes clusters, from a few steps of k-means, of what the earlier ones have left.
+
+        With `unmix`, and if the rows vary in enough directions, it takes those of an independent component instead.
+        """
+        shares, states, sources = np.empty((len(rows), self.n_chains, self.n_states)), np.eye(self.n_states), None
+        if unmix and self.n_chains <= rows.shape[1]:
+            with suppress(DataError):
+                sources = ICA(self.n_chains, random_state=self.random_state).fit(rows).posterior(rows)
         for chain in range(self.n_chains):
+            rows = rows if sources is None else sources[:, [chain]]
             centres = rows[random.integers(len(rows), size=self.n_states)]
-            for _ in range(random.integers(1, 5)):
+            for _ in range(random.integers(1, 5) if sources is None else 10):
                 members = states[(rows @ centres.T - (centres**2).sum(axis=1) / 2).argmax(axis=1)]
                 centres = members.T @ rows / members.sum(axis=0).clip(1)[:, None]
             shares[:, chain], rows = 0.9 * members + 0.1 / self.n_states, rows - members @ centres

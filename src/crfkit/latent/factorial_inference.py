@@ -14,7 +14,7 @@ from crfkit.latent.distributions import logs, whitener
 from crfkit.runtime.jit import Array, kernel
 from crfkit.runtime.simd import lanes_for, stride_for
 
-_MAX_SWEEPS, _SETTLED = 100, 1e-4
+_WARMING_SWEEPS, _MAX_SWEEPS, _RESUMED_SWEEPS, _SETTLED = 100, 100, 3, 1e-4
 # The junction tree keeps about a table of the joint states for each chain and step.
 MAX_EXACT_CELLS = 1 << 28
 
@@ -92,7 +92,8 @@ def _solve_chain(
 def mean_field_beliefs(chains: Chains, series: Series, start: Array | None = None) -> Beliefs:
     """Each chain in turn is an HMM for what the others leave unexplained (Ghahramani and Jordan 1997).
 
-    Every turn raises the scores, which are lower bounds. `start` has shares to begin from.
+    Every turn raises the scores, which are lower bounds. The rows are heeded little at first, or the first chains
+    would explain them all and stay so. Given the shares `start`, it only takes a few more turns from those.
     """
     (n_chains, n_states), (rows, means, log_peak) = chains.start.shape, _whitened(chains, series)
     stride, firsts, longest = stride_for(n_states), series.offsets[:-1], int(np.diff(series.offsets).max())
@@ -104,11 +105,14 @@ def mean_field_beliefs(chains: Chains, series: Series, start: Array | None = Non
     shares = np.full((n_chains, len(rows), n_states), 1 / n_states) if start is None else start.swapaxes(0, 1).copy()
     errors, sizes = rows - np.einsum("mtk,mkp->tp", shares, means), (means**2).sum(axis=2)
     links, scores = np.zeros_like(transitions), np.zeros((n_chains, len(firsts)))
-    for _ in range(_MAX_SWEEPS):
+    heats = [1.0] * _RESUMED_SWEEPS
+    if start is None:
+        heats = [*np.geomspace(1 / max(sizes.sum(), 1), 1, _WARMING_SWEEPS), *[1.0] * _MAX_SWEEPS]
+    for heat in heats:
         moved, links[:] = 0.0, 0
         for m in range(n_chains):
             errors += shares[m] @ means[m]
-            emissions = errors @ means[m].T - sizes[m] / 2
+            emissions = heat * (errors @ means[m].T - sizes[m] / 2)
             found = emissions.copy()
             found[firsts] += logs(chains.start[m])
             _solve_chain(lattice, edges, transitions[m].ravel(), series.offsets, found, scores[m], links[m].ravel())
@@ -117,7 +121,7 @@ def mean_field_beliefs(chains: Chains, series: Series, start: Array | None = Non
             # log Z less the expected emissions is the chain's prior and entropy. Its variance adds to the error.
             variances = found @ sizes[m] - np.einsum("tp,tp->t", expected, expected)
             scores[m] -= np.add.reduceat(np.einsum("tk,tk->t", found, emissions) + variances / 2, firsts)
-        if moved <= _SETTLED:
+        if heat == 1 and moved <= _SETTLED:
             break
     bounds = scores.sum(axis=0) + np.add.reduceat(log_peak - (errors**2).sum(axis=1) / 2, firsts)
     shares = np.ascontiguousarray(shares.swapaxes(0, 1))

@@ -129,8 +129,7 @@ class ProbabilisticPCA(FactorAnalysis):
 
         check_components(self.n_components, rows := table(X, None))
         (centre, scale), width = location_and_scale(rows), rows.shape[1]
-        with np.errstate(invalid="ignore"):  # Constant data has no ratios of explained variance.
-            fit_quietly(peer := PCA(self.n_components, random_state=self.random_state), rows - centre, 2)
+        fit_quietly(peer := PCA(self.n_components, random_state=self.random_state), rows - centre, 2)
         left = (rows.var(axis=0, ddof=1).sum() - peer.explained_variance_.sum()) / max(width - self.n_components, 1)
         noise = max(left, self.min_variance * scale.min() ** 2, 1e-14 * scale.max() ** 2)
         loadings = peer.components_ * np.sqrt((peer.explained_variance_ - noise).clip(0))[:, None]

@@ -20,7 +20,7 @@ from crfkit.runtime.checks import check_number
 from crfkit.runtime.jit import Array
 from crfkit.runtime.memory import require_memory
 
-_MAX_SIZE = 2000
+_MAX_SIZE, _SERIES_PER_STATE = 2000, 10
 
 
 @dataclass(eq=False)
@@ -105,8 +105,12 @@ class KalmanFilter(LatentModel):
         if max(self.n_states, series.rows.shape[1]) > _MAX_SIZE:
             raise DataError(f"EM takes at most {_MAX_SIZE:,} states and columns; steps must be the rows of X")
         require_memory(32 * len(series.rows) * self.n_states**2, "the states' covariances")
-        learner = SystemLearner(series, LinearSystem._fields if learn is None else learn, self.min_variance)
-        start = learner.start(self.n_states, random) if learn is None else self.parameters_
+        if learn is None:
+            # From a few series, the first state would be learned as certain, and a new series would be misread.
+            is_ample = len(series.offsets) > _SERIES_PER_STATE * self.n_states
+            learn = [name for name in LinearSystem._fields if is_ample or not name.startswith("initial")]
+        learner = SystemLearner(series, learn, self.min_variance)
+        start = learner.start(self.n_states, random) if self.learn is None else self.parameters_
         return run_em(start, learner.expect, learner.maximise, self.max_iter, self.tol)
 
     def _completed(self, arrays: dict[str, Array]) -> dict[str, Array]:

@@ -9,6 +9,7 @@ Once U has settled, and while the same columns are present, only the means are w
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -28,11 +29,13 @@ from crfkit.latent.square_roots import (
     set_identity,
     triangularise,
 )
-from crfkit.runtime.jit import Array, inlined, kernel
+from crfkit.runtime.jit import Array, inlined, is_compiled, kernel, pinned
 from crfkit.runtime.memory import aligned_zeros, require_memory, round_up
 from crfkit.runtime.simd import load, store
 
 SCORE, FILTER, SMOOTH, LEARN = range(4)
+# Its square must not overflow.
+_LARGEST_ROOT = 1e140
 
 
 class LinearSystem(NamedTuple):
@@ -85,15 +88,19 @@ def _times(vector: Array, matrix: Array, count: int, stride: int, target: Array)
 
 @kernel
 def _write_covariance(matrix: Array, stride: int, target: Array) -> None:
+    """Exactly symmetric."""
     for i in range(len(target)):
-        for j in range(len(target)):
-            target[i, j] = (matrix[np.uint64(i * stride + j)] + matrix[np.uint64(j * stride + i)]) / 2
+        for j in range(i + 1):
+            target[np.uint64(i), np.uint64(j)] = target[np.uint64(j), np.uint64(i)] = matrix[np.uint64(i * stride + j)]
 
 
 @kernel
 def _observe(see: Stage, move: Stage, row: Array, column: Array) -> float:
     """Condition on the columns that `row` has. Returns their log density at the mean, or NaN if they have none."""
     n, log_peak = move.size, 0.0
+    for i in range(n):
+        if not move.root[i * move.stride + i] < _LARGEST_ROOT:
+            return math.nan
     multiply(move.root, move.stride, 1, see.matrix, n, see.stride, see.mixed)
     copy(see.noise, 0, see.size * see.stride, see.root, 0, LANES)
     for k in range(see.size):
@@ -247,6 +254,7 @@ class Passes:
 
     def __init__(self, system: LinearSystem) -> None:
         self._system, self._idle = system, list[tuple[Stage, Stage, _Start, _Work]]()
+        self._kernel: Callable[..., int] | None = None
 
     def run(self, series: Series, mode: int) -> Estimates:
         n, offsets = len(self._system.transition), series.offsets
@@ -261,7 +269,9 @@ class Passes:
             memory = self._idle.pop()
         except IndexError:
             memory = self._new_memory(area)
-        if (failure := _run(*memory, rows, offsets, mode, trail, found)) >= 0:
+        arguments = *memory, rows, offsets, mode, trail, found
+        self._kernel = self._kernel or (pinned(_run, *arguments) if is_compiled() else _run)
+        if (failure := self._kernel(*arguments)) >= 0:
             raise DataError(
                 f"{series.place(failure)} has no finite likelihood: either its predicted covariance is singular, "
                 "for lack of observation_noise, or an unstable transition has made the state overflow"

@@ -37,6 +37,15 @@ class Stage(NamedTuple):
     rest: Array
 
 
+class _Mirror(NamedTuple):
+    """Householder's reflection of (head, n entries of column) onto (norm, zeros)."""
+
+    head: float
+    column: Array
+    n: int
+    norm: float
+
+
 @inlined
 def even(count: int) -> int:
     return count + count % 2
@@ -73,18 +82,17 @@ def set_identity(matrix: Array, n: int, stride: int) -> None:
 
 
 @inlined
-def _reflect(
-    top: Array, k: int, bottom: Array, first: int, stride: int, column: Array, n: int, head: float, norm: float
-) -> None:
-    """Householder's reflection of (head, column) onto (norm, 0), applied to row k of `top` and all of `bottom`."""
+def _reflect(top: Array, row: int, bottom: Array, first: int, stride: int, mirror: _Mirror, lanes: Lanes) -> None:
+    """Apply it to the row of `top` that starts at `row`, over all of `bottom`, from the column `first` on."""
+    head, column, n, norm = mirror
     shrink, share = 1 / norm, 1 / (head + norm)
-    for j in range(first, stride, WIDTH):
-        old = load(top, k * stride + j, LANES)
-        new = (old * head + row_times(column, 0, bottom, j, even(n), stride, LANES)) * shrink
-        store(top, k * stride + j, new)
-        change = (old + new) * share
+    for j in range(first - first % width(lanes), stride, width(lanes)):
+        old = load(top, row + j, lanes)
+        new = (old * head + row_times(column, 0, bottom, j, even(n), stride, lanes)) * shrink
+        store(top, row + j, new)
+        change = (old + new) * -share
         for i in range(n):
-            store(bottom, i * stride + j, load(bottom, i * stride + j, LANES) - change * column[np.uint64(i)])
+            store(bottom, i * stride + j, load(bottom, i * stride + j, lanes) + change * column[np.uint64(i)])
 
 
 @kernel
@@ -98,9 +106,12 @@ def triangularise(stage: Stage, n: int, stride: int, column: Array) -> None:
             column[np.uint64(i)] = value = stage.mixed[np.uint64(i * stage.stride + k)]
             tail += value * value
         if not tail <= _NOTHING:
-            norm = math.sqrt(head * head + tail)
-            _reflect(stage.root, k, stage.mixed, k - k % WIDTH, stage.stride, column, n, head, norm)
-            _reflect(stage.gain, k, stage.rest, 0, stride, column, n, head, norm)
+            mirror = _Mirror(head, column, n, math.sqrt(head * head + tail))
+            _reflect(stage.root, k * stage.stride, stage.mixed, k, stage.stride, mirror, LANES)
+            if stride % (2 * WIDTH):
+                _reflect(stage.gain, k * stride, stage.rest, 0, stride, mirror, LANES)
+            else:
+                _reflect(stage.gain, k * stride, stage.rest, 0, stride, mirror, _DOUBLE_LANES)
 
 
 @kernel
