@@ -21,6 +21,7 @@ from crfkit.runtime.jit import Array
 from crfkit.runtime.memory import require_memory
 
 _COUNTS = ("n_chains", "n_components", "n_init", "n_states", "n_sweeps")
+_MOST_UNROLLED = 100_000
 OUTCOME = ("loss_", "history_", "stop_reason_", "n_iter_")
 
 
@@ -31,6 +32,11 @@ class Unavailable(ValueError, AttributeError):
 def check_choice(name: str, value: Any, known: Iterable[str]) -> None:
     if not isinstance(value, str) or value not in known:
         raise ValueError(f"{name} must be one of {', '.join(known)}, not {value!r}")
+
+
+def _plain(option: Any) -> Any:
+    """For JSON."""
+    return option.tolist() if isinstance(option, np.ndarray | np.generic) else list(option)
 
 
 def named(letter: str, count: int) -> list[str]:
@@ -81,6 +87,8 @@ class LatentModel:
     def structure(self, n_steps: int = 3) -> Network:
         """The graph as a network without tables. A model of series is unrolled over `n_steps`."""
         check_number("n_steps", n_steps, 1, whole=True)
+        if n_steps > _MOST_UNROLLED:
+            raise ValueError(f"a graph can be unrolled over at most {_MOST_UNROLLED:,} steps, not {n_steps:,}")
         return self._structure(n_steps)
 
     @cached_property
@@ -107,7 +115,7 @@ class LatentModel:
         header = {
             "format_version": FORMAT_VERSION,
             "model": f"latent/{self.kind}",
-            "settings": json.loads(json.dumps(settings, default=lambda value: np.asarray(value).tolist())),
+            "settings": json.loads(json.dumps(settings, default=_plain)),
             "info": {name: getattr(self, name) for name in OUTCOME if hasattr(self, name)},
         }
         write_model_file(path, ModelParts(header, arrays))

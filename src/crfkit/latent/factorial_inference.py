@@ -90,11 +90,26 @@ def _solve_chain(
 
 
 def mean_field_beliefs(chains: Chains, series: Series, start: Array | None = None) -> Beliefs:
-    """Each chain in turn is an HMM for what the others leave unexplained (Ghahramani and Jordan 1997).
+    """Scores are lower bounds. Given the shares `start`, it takes only a few sweeps from those.
 
-    Every turn raises the scores, which are lower bounds. The rows are heeded little at first, or the first chains
-    would explain them all and stay so. Given the shares `start`, it only takes a few more turns from those.
+    Mean field has many local optima, so otherwise each series keeps the better of two runs. One starts from a ridge
+    regression, which suits many columns. The other heeds the rows little at first, which suits few.
     """
+    if start is None:
+        (n_chains, n_states), (rows, means, _) = chains.start.shape, _whitened(chains, series)
+        flat, cooled = means.reshape(n_chains * n_states, -1), [1.0] * _MAX_SWEEPS
+        left, sizes, right = np.linalg.svd(flat, full_matrices=False)
+        moves = (rows @ right.T * (sizes / (sizes**2 + n_states)) @ left.T).reshape(-1, n_chains, n_states)
+        regressed = _swept(chains, series, 1 / n_states + moves, cooled)
+        warming = np.geomspace(1 / max((flat**2).sum(), 1), 1, _WARMING_SWEEPS).tolist()
+        warmed = _swept(chains, series, np.full(moves.shape, 1 / n_states), warming + cooled)
+        is_better = (regressed.scores > warmed.scores).repeat(np.diff(series.offsets))
+        start = np.where(is_better[:, None, None], regressed.shares, warmed.shares)
+    return _swept(chains, series, start, [1.0] * _RESUMED_SWEEPS)
+
+
+def _swept(chains: Chains, series: Series, start: Array, heats: list[float]) -> Beliefs:
+    """Each chain in turn is an HMM for what the others leave unexplained (Ghahramani and Jordan 1997)."""
     (n_chains, n_states), (rows, means, log_peak) = chains.start.shape, _whitened(chains, series)
     stride, firsts, longest = stride_for(n_states), series.offsets[:-1], int(np.diff(series.offsets).max())
     lattice = new_lattice(n_states, stride, lanes_for(stride, np.float64), np.float64, longest)
@@ -102,12 +117,9 @@ def mean_field_beliefs(chains: Chains, series: Series, start: Array | None = Non
     edges = EdgeScores(np.zeros(longest + 1, np.int64), narrow, np.zeros(0), wide, narrow, narrow, wide)
     transitions = np.full((n_chains, stride, stride), -np.inf)
     transitions[:, :n_states, :n_states] = logs(chains.transitions)
-    shares = np.full((n_chains, len(rows), n_states), 1 / n_states) if start is None else start.swapaxes(0, 1).copy()
+    shares = start.swapaxes(0, 1).copy()
     errors, sizes = rows - np.einsum("mtk,mkp->tp", shares, means), (means**2).sum(axis=2)
     links, scores = np.zeros_like(transitions), np.zeros((n_chains, len(firsts)))
-    heats = [1.0] * _RESUMED_SWEEPS
-    if start is None:
-        heats = [*np.geomspace(1 / max(sizes.sum(), 1), 1, _WARMING_SWEEPS), *[1.0] * _MAX_SWEEPS]
     for heat in heats:
         moved, links[:] = 0.0, 0
         for m in range(n_chains):
