@@ -198,6 +198,12 @@ def test_known_couplings_are_recovered(method):
     assert_allclose(model.couplings_, truth.couplings_, atol=0.2)
 
 
+def test_twenty_units_all_joined_are_fitted_by_their_likelihood():
+    X = np.random.default_rng(0).random((30, 20)) < 0.5
+    model = latent.BoltzmannMachine(c2=1e-12, max_iter=1).fit(X)
+    close(model.loss_, -model.score_samples(X).sum())
+
+
 def test_a_wide_machine_needs_another_method_and_a_sparse_one_does_not():
     X = np.random.default_rng(0).random((30, 70)) < 0.5
     with pytest.raises(MemoryError, match="pseudo_likelihood"):

@@ -186,6 +186,19 @@ def test_factorial_equals_the_flattened_hmm(n_chains, n_states, method):
         close(model.posterior(series)[1][:, chain], np.moveaxis(joint, chain + 1, 1).reshape(30, n_states, -1).sum(2))
 
 
+@pytest.mark.parametrize("method", ["exact", "mean_field"])
+def test_em_on_many_series_learns_their_starts_and_transitions(method):
+    truth = random_chains(2, 2).parameters_._replace(means=appliances(np.eye(2)).means_, covariance=np.eye(2) / 100)
+    series = [FactorialHMM.from_parameters(**truth._asdict()).sample(1 + k % 7, random_state=k)[0] for k in range(120)]
+    model, states = FactorialHMM(method=method, n_init=1).fit(series), [each.round().astype(int) for each in series]
+    pairs = np.concatenate([2 * each[:-1] + each[1:] for each in states])
+    counts = np.array([np.bincount(chain, minlength=4).reshape(2, 2) for chain in pairs.T])
+    expected = counts / counts.sum(axis=2, keepdims=True)
+    assert_allclose(np.sort(model.transitions_, axis=None), np.sort(expected, axis=None), atol=1e-3)
+    ons = np.mean([each[0] for each in states], axis=0)
+    assert_allclose(np.sort(model.start_, axis=None), np.sort([*ons, *(1 - ons)]), atol=1e-3)
+
+
 def test_mean_field_is_a_lower_bound_which_is_tight_for_chains_that_do_not_mix():
     X = (model := random_chains(3, 2)).sample(50)[0]
     assert model.score(X) - 10 < random_chains(3, 2, method="mean_field").score(X) < model.score(X)

@@ -21,7 +21,7 @@ from crfkit.runtime.jit import Array
 from crfkit.runtime.memory import require_memory
 
 # Cells of a junction tree: fitting runs it hundreds of times, and a query once.
-_MOST_UNASKED, _MOST = 1 << 21, 1 << 26
+_MOST_UNASKED, _MOST = 1 << 21, 1 << 25
 _UPDATES_PER_ITERATION = 10
 
 

@@ -69,7 +69,7 @@ class Tree:
     def within(cls, edges: Edges, most_cells: float) -> "Tree | None":
         if len(edges.pairs) > _WIDEST * edges.n_units:
             return None
-        tree = cls(edges, 32 * most_cells)
+        tree = cls(edges, 128 * most_cells)
         return tree if tree.solver.cost(tree.nothing.states) <= most_cells else None
 
     def load(self, vector: Array) -> None:

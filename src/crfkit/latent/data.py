@@ -39,9 +39,9 @@ def table(X: Any, n_columns: int | None, *, missing: bool = False, binary: bool 
     is_good = (rows == 0) | (rows == 1) if binary else np.abs(rows) <= _LARGEST
     if not is_good.all():
         for row, column in np.argwhere(~(is_good | (np.isnan(rows) & missing)))[:1]:
-            wanted = "0 or 1" if binary else f"a number within ±{_LARGEST:g}"
-            wanted = "present here" if np.isnan(rows[row, column]) else wanted
-            raise DataError(f"{name} has {rows[row, column]:g} at row {row}, column {column}; values must be {wanted}")
+            rule = "values must be 0 or 1" if binary else f"values must be within ±{_LARGEST:g}"
+            rule = "no value may be missing here" if np.isnan(rows[row, column]) else rule
+            raise DataError(f"{name} has {rows[row, column]:g} at row {row}, column {column}; {rule}")
     return rows
 
 

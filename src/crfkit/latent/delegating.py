@@ -25,7 +25,7 @@ def fit_quietly(estimator: Any, rows: Array, fewest_rows: int) -> None:
 
 def reported(parameters: Any, loss: float, estimator: Any, losses: Iterable[float] = ()) -> Fit:
     """If scikit-learn kept no `losses`, the history has only the last iteration."""
-    history = [{"iteration": number, "loss": float(each)} for number, each in enumerate(losses, 1)]
+    history = [{"iteration": number, "loss": float(each)} for number, each in enumerate(losses, 1) if np.isfinite(each)]
     converged = getattr(estimator, "converged_", estimator.n_iter_ < estimator.max_iter)
     reason = f"converged: by scikit-learn's test, with tol={estimator.tol:g}"
     history = history or [{"iteration": int(estimator.n_iter_), "loss": float(loss)}]

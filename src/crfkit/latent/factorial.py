@@ -64,9 +64,10 @@ class FactorialHMM(LatentModel):
         return means[chains, states].sum(axis=1) + normal_draws(covariance, (n_steps,), random), states
 
     def _beliefs(self, chains: Chains, series: Series, start: Array | None = None) -> Beliefs:
+        """`start` is given in EM, which needs only the sum of the scores."""
         n_chains, n_states = chains.start.shape
         if self.method == "exact" or (self.method == "auto" and n_states**n_chains <= _MOST_JOINT_STATES):
-            return exact_beliefs(chains, series)
+            return exact_beliefs(chains, series, apart=start is None)
         return mean_field_beliefs(chains, series, start)
 
     def _fit(self, X: Any, y: Any, random: np.random.Generator) -> Fit:

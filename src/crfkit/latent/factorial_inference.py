@@ -12,11 +12,12 @@ from crfkit.inference.rows import centre_rows, copy_probabilities
 from crfkit.latent.data import Series
 from crfkit.latent.distributions import logs, whitener
 from crfkit.runtime.jit import Array, kernel
+from crfkit.runtime.memory import balanced_ranges
 from crfkit.runtime.simd import lanes_for, stride_for
 
 _WARMING_SWEEPS, _MAX_SWEEPS, _RESUMED_SWEEPS, _SETTLED = 100, 100, 3, 1e-4
 # The junction tree keeps about a table of the joint states for each chain and step.
-MAX_EXACT_CELLS = 1 << 28
+_MAX_CELLS, _CELLS_PER_GRAPH = 1 << 28, 1 << 20
 
 
 class Chains(NamedTuple):
@@ -43,10 +44,13 @@ def _whitened(chains: Chains, series: Series) -> tuple[Array, Array, float]:
     return (series.rows - centres.sum(axis=0)) @ whiten, (chains.means - centres) @ whiten, log_peak
 
 
-def exact_beliefs(chains: Chains, series: Series) -> Beliefs:
-    """The tree eliminates one chain's state at a time, so a step costs about M K^(M+1) and not K^(2M)."""
+def exact_beliefs(chains: Chains, series: Series, apart: bool) -> Beliefs:
+    """The tree eliminates one chain's state at a time, so a step costs about M K^(M+1) and not K^(2M).
+
+    Unless they are kept `apart`, short series share a graph and a score, which is far quicker.
+    """
     (n_chains, n_states), (rows, means, log_peak) = chains.start.shape, _whitened(chains, series)
-    if (longest := int(np.diff(series.offsets).max())) * n_chains * n_states**n_chains > MAX_EXACT_CELLS:
+    if (longest := int(np.diff(series.offsets).max())) * n_chains * n_states**n_chains > _MAX_CELLS:
         raise MemoryError(
             f"{n_chains} chains of {n_states} states over {longest:,} steps are too many for exact inference; "
             'use method="mean_field"'
@@ -55,17 +59,21 @@ def exact_beliefs(chains: Chains, series: Series) -> Beliefs:
     indicators = np.eye(n_states)[np.indices(shape).reshape(n_chains, -1).T].reshape(-1, n_chains * n_states)
     sums = indicators @ means.reshape(n_chains * n_states, -1)
     scores, shares, links, joint = [], [], np.zeros_like(chains.transitions), np.zeros(len(sums))
-    for part in series.split(rows):
+    offsets, n_graphs = series.offsets, 1 + len(rows) * n_chains * len(sums) // _CELLS_PER_GRAPH
+    for first, end in pairwise(range(len(offsets))) if apart else balanced_ranges(offsets, n_graphs):
+        part, firsts = rows[offsets[first] : offsets[end]], offsets[first:end] - offsets[first]
         variables = np.arange(len(part) * n_chains).reshape(len(part), n_chains)
-        graph = FactorGraph(np.full(variables.size, n_states))
+        graph, later = FactorGraph(np.full(variables.size, n_states)), np.delete(np.arange(len(part)), firsts)
         emissions = log_peak + part @ sums.T - ((part**2).sum(axis=1)[:, None] + (sums**2).sum(axis=1)) / 2
         graph.add_factors(variables, emissions.reshape(-1, *shape), log=True)
         for chain, transitions in zip(variables.T, chains.transitions, strict=True):
-            graph.add_factors(np.column_stack([chain[:-1], chain[1:]]), transitions)
-        graph.add_factors(variables[:1].T, chains.start)
-        found = graph.marginals(method="exact", max_memory=64 * MAX_EXACT_CELLS)
+            graph.add_factors(np.column_stack([chain[later - 1], chain[later]]), transitions)
+        graph.add_factors(variables[firsts].reshape(-1, 1), np.tile(chains.start, (len(firsts), 1)))
+        found = graph.marginals(method="exact", max_memory=64 * _MAX_CELLS)
         by_step = np.reshape(found.factors[: len(part)], (len(part), -1))
-        links += np.reshape(found.factors[len(part) : -n_chains], (n_chains, -1, n_states, n_states)).sum(axis=1)
+        links += np.reshape(found.factors[len(part) : -n_chains * len(firsts)], (n_chains, -1, n_states, n_states)).sum(
+            axis=1
+        )
         joint += by_step.sum(axis=0)
         scores.append(found.log_z)
         shares.append((by_step @ indicators).reshape(-1, n_chains, n_states))
