@@ -173,6 +173,14 @@ def test_the_drawing_is_the_graph_with_what_is_observed_shaded(name):
     assert source.count("#d0d0d0") == sum(node[0] in "xy" for node in graph)
 
 
+def test_a_notebook_is_shown_only_a_small_fitted_model(monkeypatch):
+    monkeypatch.setattr("crfkit.networks.drawing.Drawing._repr_svg_", lambda drawing: drawing.source)
+    assert fitted("pca")._repr_svg_() == fitted("pca").draw().source
+    assert (
+        latent.ProbabilisticPCA()._repr_svg_() is latent.ProbabilisticPCA().fit(np.tile(ROWS, 30))._repr_svg_() is None
+    )
+
+
 def test_grid_search_finds_the_number_of_factors():
     X = latent.FactorAnalysis.from_parameters(mean=np.zeros(9), loadings=ROWS[:9, :2].T, noise=np.ones(9)).sample(200)[
         0
