@@ -44,7 +44,11 @@ SHAPES = [
 def _row(shape: Shape, rounds: int) -> list[str]:
     X, y = tagged_text(*shape[:3])
     X, penalties = as_features(X, y, shape.form), {"c1": shape.c1, "c2": shape.c2}
-    rivals = [sklearn_crfsuite.CRF(**penalties), *(ChainCRF(n_jobs=n, **penalties, **AS_CRFSUITE) for n in (2, 1))]
+    # By default the peer drops the features whose values sum to less than 0.
+    rivals = [
+        sklearn_crfsuite.CRF(min_freq=-1e30, **penalties),
+        *(ChainCRF(n_jobs=n, **penalties, **AS_CRFSUITE) for n in (2, 1)),
+    ]
     seconds, ratios, (peer, ours, _) = race(*(partial(crf.fit, X, y) for crf in rivals), rounds=rounds)
     excess = ours.loss_ / peer.training_log_.last_iteration["loss"] - 1
     cells = [

@@ -48,7 +48,7 @@ class TokenFeatures(NamedTuple):
 def place_weights(support: Support, stride: int, start: int) -> tuple[Placement, Array, int]:
     """Lay out weights from index `start`. Also returns the index of each pair, and where the layout ends."""
     lengths = support.lengths
-    has_row = lengths >= 2 + stride // 16
+    has_row = lengths >= 2 + stride // 12
     n_rows = np.cumsum(has_row)
     n_cells = np.cumsum(lengths * ~has_row)
     first_cell = start + stride * int(has_row.sum())
