@@ -4,14 +4,12 @@ A lane is one task's result, so it stays on one worker. All input is in the task
 makes again whatever a dead worker held.
 """
 
-import pickle
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import zip_longest
 from typing import Any, TypeVar
 
-import cloudpickle
 import numpy as np
 from dask import delayed
 from dask.sizeof import sizeof
@@ -19,7 +17,7 @@ from distributed import Client, Future
 
 from crfkit.errors import DataError
 from crfkit.features.parts import Part, parts_of
-from crfkit.runtime.stores import FAN_IN
+from crfkit.runtime.stores import FAN_IN, pickled, unpickled
 
 R = TypeVar("R")
 
@@ -34,8 +32,7 @@ class _Lane:
 @sizeof.register(_Lane)
 def _lane_size(lane: _Lane) -> int:
     """Told less, Dask would move lanes about, and would not spill them."""
-    buffers: list[pickle.PickleBuffer] = []
-    return len(cloudpickle.dumps(lane.shards, 5, buffers.append)) + sum(each.raw().nbytes for each in buffers)
+    return sum(map(len, pickled(lane.shards)))
 
 
 def _apply(function: Callable[..., R], *arguments: Any) -> R:
@@ -85,12 +82,13 @@ class DaskStore:
         return self._client.submit(function, *arguments, pure=False, **options)
 
     def _sent(self, value: Any, **options: Any) -> Future:
-        """As bytes, which the scheduler neither searches for tasks nor needs crfkit to read."""
+        """As arrays of bytes, which Dask copies least."""
         if isinstance(value, Future):
             return value
+        pieces = [np.frombuffer(piece, np.uint8) for piece in pickled(value)]
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            return self._submit(pickle.loads, cloudpickle.dumps(value, 5), **options)
+            return self._submit(unpickled, *pieces, **options)
 
     def _near(self, lane: int) -> dict[str, Any]:
         return {"workers": [self._workers[lane]], "allow_other_workers": True}

@@ -7,7 +7,7 @@ import numpy as np
 
 from crfkit.features.shard import Chunk
 from crfkit.models.solver import Ranked, Solver
-from crfkit.runtime.jit import Array
+from crfkit.runtime.jit import Array, is_compiled
 from crfkit.runtime.memory import require_memory
 
 R = TypeVar("R")
@@ -40,12 +40,18 @@ def labellings(model: Any, chunk: Chunk, ids: Array) -> list[Any]:
     return model.present_labels(chunk, spelt(model, chunk, ids))
 
 
+def as_dicts(labels: Any, probabilities: Array) -> list[dict[Any, float]]:
+    if not is_compiled():
+        return [dict(zip(labels, row, strict=True)) for row in probabilities.tolist()]
+    from crfkit.runtime.dicts import dicts_of
+
+    return dicts_of(labels, np.ascontiguousarray(probabilities))
+
+
 def marginals(model: Any, chunk: Chunk, found: Array) -> list[Any]:
-    n = len(model.label_columns)
-    rows = ((labels, found[k::n, : len(labels)].tolist()) for k, labels in enumerate(model.label_columns))
-    return model.present(
-        chunk, [_cut([dict(zip(labels, p, strict=True)) for p in each], chunk.offsets) for labels, each in rows]
-    )
+    columns = model.label_columns
+    dicts = (as_dicts(labels, found[k :: len(columns), : len(labels)]) for k, labels in enumerate(columns))
+    return model.present(chunk, [_cut(each, chunk.offsets) for each in dicts])
 
 
 def ranked(model: Any, chunk: Chunk, found: Ranked) -> list[Any]:

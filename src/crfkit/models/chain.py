@@ -10,6 +10,7 @@ import numpy as np
 from crfkit.features.shard import Chunk
 from crfkit.formats.foreign import require
 from crfkit.labels.schemes import allowed_links
+from crfkit.models.answers import as_dicts
 from crfkit.models.base import Model
 from crfkit.models.constraints import Constraints
 from crfkit.models.n_best import ranked_chains
@@ -78,7 +79,7 @@ class ChainModel(SequentialModel):
         if (short := self._short_calls_for(X, constraints)) and len(X) == 1 and (ids := short.tag(X[0])):
             found = np.empty((len(ids), len(self.labels)))
             short.infer(np.zeros(0, np.int32), found, np.empty((1, 2)))
-            return [[dict(zip(self.labels, row, strict=True)) for row in found.tolist()]]
+            return [as_dicts(self.labels, found)]
         return super().predict_marginals(X, constraints)
 
     def _short_calls_for(self, X: Any, constraints: Constraints | None) -> "ShortCalls | None":

@@ -117,3 +117,15 @@ def bytes_of(call: Call) -> Any:
 def append_to_list(call: Call) -> None:
     """(list, object)"""
     call.external("PyList_Append", I32, _object(call), _object(call, 1))
+
+
+@_compiled_only(types.boolean)
+def set_float(call: Call) -> Any:
+    """(dict, key, number): whether there was memory for it. The key must be a string or an integer that it has."""
+    builder = call.builder
+    number = call.external("PyFloat_FromDouble", _POINTER, call.cast(2, types.float64))
+    exists = cgutils.is_not_null(builder, number)
+    with builder.if_then(exists):
+        call.external("PyDict_SetItem", I32, _object(call), _object(call, 1), number)
+        call.external("Py_DecRef", ir.VoidType(), number)
+    return exists

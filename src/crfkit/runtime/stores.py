@@ -69,15 +69,24 @@ def _of_lanes(combine: Callable[[list[R]], R], lanes: list[list[R]]) -> list[R]:
     return in_tree(combine, (value for lane in lanes for value in lane))
 
 
+def pickled(value: Any) -> list[Any]:
+    """The pickle, and then the bytes of each array in it, uncopied."""
+    buffers: list[pickle.PickleBuffer] = []
+    return [cloudpickle.dumps(value, 5, buffers.append), *(each.raw() for each in buffers)]
+
+
+def unpickled(pickle_itself: Any, *buffers: Any) -> Any:
+    return pickle.loads(pickle_itself, buffers=buffers)
+
+
 class _Mapped:
     """A value in a file. Its arrays are mapped while they are in use, and a change to one stays private."""
 
     def __init__(self, value: Any, path: Path) -> None:
-        buffers: list[pickle.PickleBuffer] = []
-        pickled, self._path, self._places = cloudpickle.dumps(value, 5, buffers.append), path, []
+        self._path, self._places = path, []
         weakref.finalize(self, path.unlink, missing_ok=True)
         with path.open("wb") as file:
-            for piece in (pickled, *(each.raw() for each in buffers)):
+            for piece in pickled(value):
                 start = file.tell()
                 self._places.append(slice(start, start + file.write(piece)))
                 file.write(bytes(-file.tell() % CACHE_LINE))
@@ -85,8 +94,7 @@ class _Mapped:
     def read(self) -> Any:
         with self._path.open("rb") as file:
             whole = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
-        pickled, *buffers = (whole[place] for place in self._places)
-        return pickle.loads(pickled, buffers=buffers)
+        return unpickled(*(whole[place] for place in self._places))
 
 
 class DiskStore:
