@@ -2,11 +2,13 @@
 
 import os
 from argparse import ArgumentParser
+from functools import partial
 from pathlib import Path
 
 from benchmarks import (
     command_line,
     defaults,
+    growth,
     hmm,
     inference,
     latent,
@@ -20,6 +22,7 @@ from benchmarks import (
     trainers,
     training,
 )
+from benchmarks.page import record
 
 SUITES = {
     "l2": training.l2,
@@ -28,8 +31,12 @@ SUITES = {
     "capped": training.capped,
     "online": training.online,
     "predict": tagging.batches,
+    "file-size": tagging.file_size,
     "short-calls": tagging.short_calls,
     "command-line": command_line.train,
+    "tag-command": command_line.tag,
+    "growth": growth.growth,
+    "instruction-sets": growth.instruction_sets,
     "cold-start": command_line.cold_start,
     "defaults": defaults.defaults,
     "gradients": topologies.gradients,
@@ -61,6 +68,7 @@ def main() -> None:
     parser.add_argument("--crf-learn", type=Path, help="CRF++'s crf_learn, with crf_test beside it")
     parser.add_argument("--wapiti", type=Path, help="the wapiti program")
     parser.add_argument("--more-networks", type=Path, help="a folder of larger BIF files")
+    parser.add_argument("--write", action="store_true", help="put the tables into docs/benchmarks.md")
     options = parser.parse_args()
     if not os.environ.get("CRFKIT_DATA"):
         parser.error("set CRFKIT_DATA to the folder of public corpora")
@@ -71,7 +79,8 @@ def main() -> None:
             print(f"Skipping {name}: there is no program at {getattr(options, name)}.")
             setattr(options, name, None)
     for name in options.suites or SUITES:
-        SUITES[name](options)
+        run = partial(SUITES[name], options)
+        record(name, run) if options.write else run()
 
 
 if __name__ == "__main__":

@@ -5,11 +5,12 @@ import subprocess
 import sys
 import tempfile
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 from benchmarks import corpora
-from benchmarks.timing import duration, print_table, whole_process
+from benchmarks.timing import duration, print_table, race, whole_process
 from crfkit import evaluate, load
 
 CRFKIT = (sys.executable, "-m", "crfkit")
@@ -76,6 +77,54 @@ def train(options: Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder:
         headings = ("Command", "Time", "Peak memory", "F1", "Our lead", "Labels alike after import")
         print_table("The command line on CoNLL-2000", headings, rows(Path(folder)))
+
+
+def _run(*command) -> None:
+    subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+
+_TRIVIAL = "import numba\nnumba.njit(cache=True)(lambda x: x + 1)(1)\n"
+
+
+def tag(options: Namespace) -> None:
+    def rows(folder):
+        template, train, many, one = (
+            folder / "template",
+            corpora.data_path("conll2000/train.txt"),
+            folder / "many",
+            folder / "one",
+        )
+        template.write_text(corpora.TEMPLATE.text.replace("Ubias\n", ""))
+        text = corpora.data_path("conll2000/test.txt").read_text()
+        many.write_text(text * 21)
+        one.write_text(text.partition("\n\n")[0] + "\n")
+        (folder / "trivial.py").write_text(_TRIVIAL)
+        _run(*CRFKIT, "train", train, "--template", template, "-o", folder / "ours")
+        _run(sys.executable, folder / "trivial.py")
+        peers = {}
+        if options.crf_learn:
+            # Its time to tag does not depend on how long it was trained.
+            _run(options.crf_learn, "-p", 2, "-m", 2, template, train, folder / "crf++")
+            peers["`crf_test`"] = options.crf_learn.with_name("crf_test"), "-m", folder / "crf++"
+        if options.wapiti:
+            _run(options.wapiti, "train", "-t", 2, "-c", "-p", template, train, folder / "wapiti")
+            peers["`wapiti label`"] = options.wapiti, "label", "-m", folder / "wapiti"
+        contests = [("One sentence", "One cached Numba function", (sys.executable, folder / "trivial.py"), (one,), 3)]
+        for work, arguments in (
+            ("One sentence", (one,)),
+            ("A million tokens", (many,)),
+            ("Their 10 best", ("-n", 10, many)),
+        ):
+            contests += [(work, name, (*command, *arguments), arguments, 1) for name, command in peers.items()]
+        for work, name, command, arguments, repeats in contests:
+            ours = partial(_run, *CRFKIT, "tag", folder / "ours", *arguments)
+            seconds, ratios, _ = race(partial(_run, *command), ours, rounds=repeats * options.rounds)
+            yield work, name, duration(seconds[0]), f"{duration(seconds[1])}, **{ratios[1]:.2g}×**"
+
+    with tempfile.TemporaryDirectory() as folder:
+        print_table(
+            "Tagging CoNLL-2000, whole processes", ("Input", "Peer", "Its time", "`crfkit tag`"), rows(Path(folder))
+        )
 
 
 def cold_start(options: Namespace) -> None:

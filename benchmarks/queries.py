@@ -1,23 +1,15 @@
 """N-best lists and rules."""
 
-import subprocess
-import tempfile
 from argparse import Namespace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 from benchmarks import corpora
-from benchmarks.command_line import CRFKIT
 from benchmarks.timing import duration, print_table, race
 from crfkit import ChainCRF, Constraints, at_most_one
 from crfkit.models.n_best import ranked_chains
 from crfkit.models.queries import best_labels
-
-
-def _run(*command) -> None:
-    subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 
 def n_best(options: Namespace) -> None:
@@ -30,26 +22,6 @@ def n_best(options: Namespace) -> None:
     rows = ((name, race(*rivals, rounds=5 * options.rounds)) for name, rivals in contests.items())
     rows = ((name, *map(duration, found.seconds), f"**{1 / found.ratios[1]:.1f}×**") for name, found in rows)
     print_table("10-best on the CoNLL-2000 test set, on one core", ("", "Viterbi", "10-best", "Ratio"), rows)
-
-    with tempfile.TemporaryDirectory() as name:
-        folder, train = Path(name), corpora.data_path("conll2000/train.txt")
-        template, data, peers = folder / "template", folder / "data", {}
-        template.write_text(corpora.TEMPLATE.text.replace("Ubias\n", ""))
-        data.write_text(train.read_text() * 5)
-        model.save(folder / "ours")
-        # A peer's time to tag does not depend on how long it was trained.
-        if options.crf_learn:
-            _run(options.crf_learn, "-p", 2, "-m", 2, template, train, folder / "crf++")
-            peers["crf_test -n 10"] = options.crf_learn.with_name("crf_test"), "-m", folder / "crf++", "-n", 10, data
-        if options.wapiti:
-            _run(options.wapiti, "train", "-t", 2, "-i", 10, "-c", "-p", template, train, folder / "wapiti")
-            peers["wapiti label -n 10"] = options.wapiti, "label", "-m", folder / "wapiti", "-n", 10, data
-        ours = partial(_run, *CRFKIT, "tag", folder / "ours", data, "-n", 10)
-        rows = ((name, race(partial(_run, *command), ours, rounds=options.rounds)) for name, command in peers.items())
-        rows = ((f"`{name}`", *map(duration, found.seconds), f"**{found.ratios[1]:.1f}×**") for name, found in rows)
-        print_table(
-            "10-best on a million tokens, whole process", ("Peer", "Its time", "`crfkit tag -n 10`", "Ratio"), rows
-        )
 
 
 def rules(options: Namespace) -> None:

@@ -25,40 +25,76 @@ def _opened(module, path):
     return tagger
 
 
+def _forgetting(model, X):
+    """As on text whose words it has never met."""
+    for lexicon in model.token_reader._lexicons:
+        lexicon.clear()
+    return model.predict(X)
+
+
+def _one_by_one(predict, X):
+    return [predict([tokens])[0] for tokens in X]
+
+
+def _contests(name: str, folder: Path):
+    """Each is a name, the peer, our model, what to ask of it, and the input."""
+    model, X = ChainCRF(c2=1, **AS_CRFSUITE).fit(*corpora.as_dicts(name)).model_, corpora.as_dicts(name, "test")[0]
+    export_crfsuite(model, path := folder / f"{name} dicts")
+    peer, tag, ours = sklearn_crfsuite.CRF(model_filename=str(path)), _opened(pycrfsuite, path).tag, type(model)
+    yield "`predict`, dicts", peer.predict, model, ours.predict, X
+    yield "`predict_marginals`, dicts", peer.predict_marginals, model, ours.predict_marginals, X
+    each, short = lambda model, X: _one_by_one(model.predict, X), [items[:8] for items in X if len(items) >= 8]
+    yield "8 dicts a call", lambda X: list(map(tag, X)), model, each, short
+    if (read := corpora.TASKS[name]) is not corpora.ocr:
+        from_tokens, X = ChainCRF(corpora.TEMPLATE, c2=1, **AS_CRFSUITE).fit(*read()).model_, read("test")[0]
+        export_crfsuite(replace(from_tokens, encoder=model.encoder), path := folder / f"{name} tokens")
+        tagger = _opened(pycrfsuite, path)
+
+        def by_function(X):
+            return [tagger.tag(corpora.window_features(tokens)) for tokens in X]
+
+        yield "`predict`, raw tokens", by_function, from_tokens, ours.predict, X
+        yield "The same, all words new", by_function, from_tokens, _forgetting, X
+        yield "8 raw tokens a call", by_function, from_tokens, each, [tokens[:8] for tokens in X if len(tokens) >= 8]
+
+
+def _agrees(theirs, ours) -> bool:
+    if isinstance(ours[0], dict):
+        return all(abs(a[label] - p) < 1e-9 for a, b in zip(theirs, ours, strict=True) for label, p in b.items())
+    return list(theirs) == ours
+
+
 def batches(options: Namespace) -> None:
-    def rows(path):
-        for name, read in corpora.TASKS.items():
-            model = ChainCRF(c2=1, **AS_CRFSUITE).fit(*corpora.as_dicts(name)).model_
-            export_crfsuite(model, path)
-            tag, dicts = _opened(pycrfsuite, path).tag, corpora.as_dicts(name, "test")[0]
-            contests = [("dicts", model, dicts, lambda X, tag=tag: [tag(items) for items in X])]
-            if read is not corpora.ocr:
-                from_tokens = ChainCRF(corpora.TEMPLATE, c2=1, **AS_CRFSUITE).fit(*read()).model_
-                export_crfsuite(replace(from_tokens, encoder=model.encoder), path)
-                tag = _opened(pycrfsuite, path).tag
-                contests.append(
-                    (
-                        "raw tokens",
-                        from_tokens,
-                        read("test")[0],
-                        lambda X, tag=tag: [tag(corpora.window_features(tokens)) for tokens in X],
-                    )
-                )
-            for form, model, X, peer in contests:
-                ours = (partial(replace(model, n_jobs=n_jobs).predict, X) for n_jobs in (2, 1))
+    def rows(folder):
+        for name in corpora.TASKS:
+            for work, peer, model, ask, X in _contests(name, folder):
+                ours = [partial(ask, replace(model, n_jobs=n_jobs), X) for n_jobs in (2, 1)]
                 seconds, ratios, results = race(partial(peer, X), *ours, rounds=3 * options.rounds)
-                same = sum(theirs == found for theirs, found in zip(*results[:2], strict=True))
-                yield (
-                    name,
-                    form,
-                    duration(seconds[0]),
-                    *(f"{duration(seconds[k])}, **{ratios[k]:.1f}×**" for k in (1, 2)),
-                    f"{same:,} of {len(X):,}",
-                )
+                cells = (f"{duration(seconds[k])}, **{ratios[k]:.1f}×**" for k in (1, 2))
+                yield name, work, duration(seconds[0]), *cells, f"{sum(map(_agrees, *results[:2])):,} of {len(X):,}"
 
     with tempfile.TemporaryDirectory() as folder:
-        headings = ("Test set", "From", "Peer", "2 cores", "1 core", "Sequences tagged alike")
-        print_table("Predict", headings, rows(Path(folder, "model")))
+        headings = ("Test set", "Work", "Peer", "2 cores", "1 core", "Sequences answered alike")
+        print_table("Tagging with the same weights", headings, rows(Path(folder)))
+
+
+def file_size(options: Namespace) -> None:
+    def rows(folder):
+        for name in corpora.TASKS:
+            for c1, c2 in ((0, 1), (0.1, 0.1)):
+                crf = ChainCRF(c1=c1, c2=c2, **AS_CRFSUITE).fit(*corpora.as_dicts(name))
+                export_crfsuite(crf, folder / "theirs")
+                crf.save(folder / "ours")
+                theirs, ours = ((folder / each).stat().st_size for each in ("theirs", "ours"))
+                sizes = f"{theirs / 1e3:,.0f} kB", f"{ours / 1e3:,.0f} kB, **{ours / theirs:.0%}**"
+                yield name, f"c1={c1}, c2={c2}", f"{len(crf.model_.weights):,}", *sizes
+
+    with tempfile.TemporaryDirectory() as folder:
+        print_table(
+            "Model files of the same weights",
+            ("Data", "Penalties", "Weights", "CRFsuite's", "Ours"),
+            rows(Path(folder)),
+        )
 
 
 _FIRST_CALL = """
