@@ -80,7 +80,10 @@ def main() -> None:
             setattr(options, name, None)
     for name in options.suites or SUITES:
         run = partial(SUITES[name], options)
-        record(name, run) if options.write else run()
+        if options.write:
+            record(name, run)
+        else:
+            run()
 
 
 if __name__ == "__main__":

@@ -175,7 +175,7 @@ def add_local_counts(lattice: Lattice, edges: EdgeScores, position: int, scale: 
 @kernel
 def _add_plain_counts(lattice: Lattice, length: int, scale: float, target: Array) -> None:
     """With one matrix throughout, the counts are T * (forward[:-1].T @ backward[1:])."""
-    stride, lanes, forward = lattice.stride, lattice.lanes, lattice.forward
+    stride, lanes, forward = lattice.stride, lattice.panel, lattice.forward
     factors = FACTORS * stride * stride
     for tile in range(1, length, _TILE):
         for k in range(0, stride, width(lanes)):

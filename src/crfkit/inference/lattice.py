@@ -10,7 +10,7 @@ import numpy as np
 from crfkit.inference.rows import exponentiate
 from crfkit.runtime.jit import Array, inlined, kernel
 from crfkit.runtime.memory import aligned_zeros
-from crfkit.runtime.simd import Lanes, load, store, width
+from crfkit.runtime.simd import Lanes, lanes_of, load, store, width
 
 # The matrices of a lattice. Adding TRANSPOSED to either of the first two gives its transpose.
 SCORES, FACTORS, LOCAL = 0, 2, 4
@@ -26,6 +26,7 @@ class Lattice(NamedTuple):
     n_labels: int
     stride: int
     lanes: Lanes
+    panel: Lanes  # so narrow that four vectors of sums fit in the registers
     floor: float
     scores: Array
     forward: Array
@@ -61,13 +62,14 @@ def new_lattice(n_labels: int, stride: int, lanes: Lanes, dtype: Any, max_length
     matrices[: FACTORS * stride * stride] = -np.inf
     floor = 1e-24 if memory.itemsize == 4 else 1e-250
     scales = np.empty(max_length, dtype)
-    return Lattice(n_labels, stride, lanes, floor, scores, forward, backward, marginals, scales, matrices, np.zeros(3))
+    shape = n_labels, stride, lanes, lanes if width(lanes) <= 24 else lanes_of(16)
+    return Lattice(*shape, floor, scores, forward, backward, marginals, scales, matrices, np.zeros(3))
 
 
 @inlined
 def with_forward(lattice: Lattice, forward: Array) -> Lattice:
-    n_labels, stride, lanes, floor, scores, _, backward, marginals, scales, matrices, scalars = lattice
-    return Lattice(n_labels, stride, lanes, floor, scores, forward, backward, marginals, scales, matrices, scalars)
+    n, stride, lanes, panel, floor, scores, _, backward, marginals, scales, matrices, scalars = lattice
+    return Lattice(n, stride, lanes, panel, floor, scores, forward, backward, marginals, scales, matrices, scalars)
 
 
 @kernel

@@ -19,7 +19,9 @@ Lanes = tuple[int, ...]
 
 def stride_for(n_labels: int) -> int:
     """The padded length of a row. Each vector width is compiled separately, so there are few."""
-    return next((size for size in (8, 16, 24, 32, 48) if n_labels <= size), -(-n_labels // 32) * 32)
+    # Rows that lie a power of two apart would compete for a few sets of the cache.
+    multiple = 32 if n_labels <= 192 else 48
+    return next((size for size in (8, 16, 24, 32, 48) if n_labels <= size), -(-n_labels // multiple) * multiple)
 
 
 def lanes_for(stride: int, dtype: Any) -> Lanes:
