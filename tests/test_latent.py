@@ -11,7 +11,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
-from crfkit import DataError, ModelFileError, latent, load
+from crfkit import DataError, ModelFileError, export_crfsuite, export_standalone, latent, load
 from crfkit.formats.model_file import read_model_file, write_model_file
 
 FIXTURES = Path(__file__).parent / "fixtures" / "latent"
@@ -193,6 +193,12 @@ def test_commands_for_taggers_say_that_this_is_none(command, crfkit, tmp_path):
     (tmp_path / "data").write_text("a O\n")
     done = crfkit(command[0], FIXTURES / "version-1-kalman.crfkit", *command[1:], status=1)
     assert "KalmanFilter is a latent-variable model" in done.stderr
+
+
+@pytest.mark.parametrize("export", [export_crfsuite, export_standalone])
+def test_it_cannot_be_exported(export, tmp_path):
+    with pytest.raises(ValueError, match="this is a probabilistic-pca model"):
+        export(fitted("pca"), tmp_path / "out")
 
 
 def test_imports_are_lazy(python):

@@ -73,7 +73,7 @@ def test_an_em_step_equals_enumeration():
         allowed = tuple(slice(None) if np.isnan(state) else int(state) for state in row)
         counts[allowed] += joint[allowed] / joint[allowed].sum()
     net.fit(frame, prior=0.5, max_iter=1, warm_start=True)
-    assert net.stop_reason_ == "reached max_iter=1 before converging"
+    assert net.stop_reason_ == "reached the limit of 1 iterations (max_iter)"
     for name in net.variables:
         expected = np.einsum(counts, range(5), [int(each[1:]) for each in net.table(name).variables]) + 0.5
         np.testing.assert_allclose(net.table(name).values, expected / expected.sum(-1, keepdims=True))

@@ -15,7 +15,6 @@ from crfkit.cli.training_data import TrainingData
 from crfkit.display.progress import training_progress
 from crfkit.models.drafts import Job
 from crfkit.models.fitting import Fit, Fitting, fit_draft
-from crfkit.models.history import with_history
 from crfkit.models.sharded_fitting import fit_sharded
 from crfkit.runtime.executor import Threads
 from crfkit.structures.design import WeightOptions
@@ -121,7 +120,6 @@ class Recipe:
             and selection.width
             and len(selection.inputs) == data.encoder.n_columns
         )
-        fit = replace(fit, model=with_history(fit.model, fit.outcome.history))
         info = fit.model.info | ({"file": selection._asdict()} if selection and fits else {})
         return replace(fit, model=replace(fit.model, info=info, n_jobs=self.n_jobs))
 

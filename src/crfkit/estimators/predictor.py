@@ -12,7 +12,6 @@ from crfkit.metrics.evaluation import Evaluation
 from crfkit.models.constraints import Constraints
 from crfkit.models.explanation import Explanation
 from crfkit.models.fitting import Fit
-from crfkit.models.history import with_history
 from crfkit.models.spans import Span
 
 
@@ -20,7 +19,7 @@ class Predictor(BaseEstimator):
     n_jobs: int | None
 
     def _keep(self, fit: Fit) -> Self:
-        self.model_ = replace(with_history(fit.model, fit.outcome.history), n_jobs=self.n_jobs)
+        self.model_ = replace(fit.model, n_jobs=self.n_jobs)
         self.classes_, self.span_scheme_, self.n_stray_spans_ = (
             fit.model.classes_,
             fit.model.span_scheme,

@@ -34,6 +34,17 @@ def best_of(values: Array, count: int) -> int:
     return best
 
 
+@inlined
+def pick(masses: Array, count: int, left: float) -> int:
+    """The option in which their running sum passes `left`. Rounding never leads to one without mass; if all are
+    without, it is -1."""
+    chosen = -1
+    for option in range(count):
+        if masses[option] > 0 and left >= 0:
+            chosen, left = option, left - masses[option]
+    return chosen
+
+
 @kernel
 def choose_best(space: Any, n_turns: int, path: Array, values: Array) -> None:
     for turn in range(n_turns):

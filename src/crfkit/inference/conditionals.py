@@ -2,6 +2,7 @@
 
 import math
 
+from crfkit.inference.choices import pick
 from crfkit.inference.rows import add_scaled, copy, softmax
 from crfkit.inference.topology import GraphWork, Topology, cell_of, clear_table_marginals, row_of
 from crfkit.runtime.jit import Array, inlined, kernel
@@ -56,12 +57,9 @@ def gibbs_sweeps(graph: Topology, work: GraphWork, states: Array, uniforms: Arra
             add_scaled(
                 work.scratch, 0, graph.stride, 1.0, work.marginals, row_of(graph, work, 0, variable), graph.lanes
             )
-            left, chosen = uniforms[sweep, variable], -1
-            for state in range(graph.cardinalities[variable]):
-                if work.scratch[state] > 0 and left >= 0:
-                    chosen, left = state, left - work.scratch[state]
+            chosen = pick(work.scratch, graph.cardinalities[variable], uniforms[sweep, variable])
             # Among states that are all ruled out it wanders, in search of a way out.
-            chosen = chosen if chosen >= 0 else math.floor(left * graph.cardinalities[variable])
+            chosen = chosen if chosen >= 0 else math.floor(uniforms[sweep, variable] * graph.cardinalities[variable])
             if work.scores[row_of(graph, work, 0, variable) + chosen] > -math.inf:
                 states[variable] = chosen
             samples[sweep, variable] = states[variable]

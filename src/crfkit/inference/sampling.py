@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from crfkit.inference.choices import best_of, list_options, take_option
+from crfkit.inference.choices import best_of, list_options, pick, take_option
 from crfkit.runtime.jit import Array, kernel
 
 
@@ -13,13 +13,9 @@ def draw(space: Any, n_turns: int, uniforms: Array, path: Array, values: Array) 
     used = 0
     for turn in range(n_turns):
         count = list_options(space, turn, path, values)
-        chosen = best_of(values, count)
-        top, mass = values[chosen], 0.0
+        top, mass = values[best_of(values, count)], 0.0
         for option in range(count):
             values[option] = math.exp(values[option] - top)
             mass += values[option]
         left, used = uniforms[used] * mass if count > 1 else 0.0, used + (count > 1)
-        for option in range(count):
-            if values[option] > 0 and left >= 0:
-                chosen, left = option, left - values[option]
-        take_option(space, turn, path, chosen)
+        take_option(space, turn, path, max(pick(values, count, left), 0))

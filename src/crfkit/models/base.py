@@ -22,7 +22,6 @@ from crfkit.models.spans import Span, in_characters
 from crfkit.runtime.checks import check_number
 from crfkit.runtime.executor import Threads
 from crfkit.runtime.jit import Array
-from crfkit.runtime.memory import owners
 
 R = TypeVar("R")
 
@@ -42,11 +41,13 @@ class Model(ModelCore):
 
     def predict_marginals(self, X: Any, constraints: Constraints | None = None) -> list[Any]:
         """For each token, the probability of each label."""
-        return self._ask(
-            lambda structure, chunk: answers.marginals(self, chunk, self._given(structure, chunk, constraints)),
-            X,
-            constraints,
-        )
+
+        def answer(structure: Any, chunk: Chunk) -> list[Any]:
+            if constraints:
+                return answers.marginals(self, chunk, self.solver(structure, chunk, constraints).marginals())
+            return answers.marginals(self, chunk, self._marginals(structure))
+
+        return self._ask(answer, X, constraints)
 
     def predict_spans(self, X: Any, constraints: Constraints | None = None) -> list[Any]:
         """The spans of each best labelling, in tokens. Without span tags, a span is a run of one label."""
@@ -79,8 +80,9 @@ class Model(ModelCore):
         """For each example, the allowed labelling with the most right labels to be expected."""
 
         def answer(structure: Any, chunk: Chunk) -> list[Any]:
-            gains = self._given(structure, chunk, constraints)
-            return answers.labellings(self, chunk, self.solver(structure, chunk, constraints).best(gains))
+            solver = self.solver(structure, chunk, constraints)
+            gains = solver.marginals() if constraints else self._marginals(structure)
+            return answers.labellings(self, chunk, solver.best(gains))
 
         return self._ask(answer, X, constraints)
 
@@ -167,9 +169,7 @@ class Model(ModelCore):
 
         def answer(structure: Any, chunk: Chunk) -> list[float]:
             states = self.states_of(chunk, self.read_labels(chunk, y))
-            found = queries.log_probabilities(structure, self.padded_weights, states.clip(0))
-            found[owners(structure.example_offsets)[states < 0]] = -np.inf
-            return found.tolist()
+            return queries.log_probabilities(structure, self.padded_weights, states).tolist()
 
         return self._ask(answer, X)
 
@@ -203,9 +203,6 @@ class Model(ModelCore):
 
     def _marginals(self, structure: Any) -> Array:
         return queries.marginals_and_log_partitions(structure, self.padded_weights)[0]
-
-    def _given(self, structure: Any, chunk: Chunk, constraints: Constraints | None) -> Array:
-        return self.solver(structure, chunk, constraints).marginals() if constraints else self._marginals(structure)
 
     def _spans(self, structure: Any, chunk: Chunk, states: Array) -> list[list[list[Span]]]:
         return self.solver(structure, chunk, None).spans(states)

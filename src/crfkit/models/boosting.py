@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from crfkit.features.chunks import as_sequence, length_of
+from crfkit.features.chunks import numbered_sequences
 from crfkit.features.encoder import Encoder
 from crfkit.features.forest import Forest, Trees
 from crfkit.features.inputs import Inputs
 from crfkit.features.series import NumericFeatures
+from crfkit.features.shard import Chunk
 from crfkit.models.base import split_pairs
 from crfkit.models.booster import MAX_INPUTS, Booster, Boosting
 from crfkit.models.chain_drafts import draft_encoded_chain
-from crfkit.models.drafts import Draft, Job
+from crfkit.models.drafts import Draft, Job, first_filled
 from crfkit.models.fitting import DevelopmentSet, Fit, Fitting, finished
 from crfkit.models.held_out import without_examples
 from crfkit.runtime.jit import Array
@@ -56,19 +57,23 @@ def _with_trees(model: Any, inputs: Inputs, trees: list[Trees], values: list[Arr
 
 
 def _taking_missing_values(job: Job, X: list[Any]) -> Job:
-    sequences = (as_sequence(sequence, number) for number, sequence in enumerate(X))
-    if not (first := next((each for each in enumerate(sequences) if length_of(each[1])), None)):
+    if not (first := first_filled(numbered_sequences(X))):
         return job
-    encoder = job.encoder or Encoder.suited_to(first[1], first[0], job.template)
-    if encoder.form == "arrays" and not hasattr(first[1], "tocsr"):
+    encoder = job.encoder or Encoder.suited_to(*first, job.template)
+    if encoder.form == "arrays" and not hasattr(first[0], "tocsr"):
         return replace(job, numeric=replace(job.numeric or NumericFeatures(), missing=True))
     return replace(job, encoder=replace(encoder, takes_missing=encoder.form == "items"))
 
 
 def _validator(draft: Draft, booster: Booster, inputs: Inputs, dev: tuple[Any, Any]) -> Callable[[Array], float]:
-    held_out = DevelopmentSet(draft, *dev)
-    batches = [inputs.of(draft.model.encoder.encode(chunk)) for chunk in held_out.chunks]
-    scores = [np.zeros((batch.n_tokens, len(draft.model.labels))) for batch in batches]
+    model, batches = draft.model, []
+
+    def bind(chunk: Chunk, dtype: Any) -> Any:
+        batches.append(inputs.of(shard := model.encoder.encode(chunk)))
+        return model.layout.bind(model.batch_of(shard), dtype)
+
+    held_out = DevelopmentSet(draft, *dev, bind)
+    scores = [np.zeros((batch.n_tokens, len(model.labels))) for batch in batches]
 
     def validate(solution: Array) -> float:
         for batch, rows in zip(batches, scores, strict=True):

@@ -132,7 +132,7 @@ class ChainModel(SequentialModel):
 
 def model_of(fitted: Any) -> ChainModel:
     """A first-order chain itself, or that of an estimator."""
-    if not isinstance(model := getattr(fitted, "model_", fitted), Model):
+    if not hasattr(model := getattr(fitted, "model_", fitted), "kind"):
         raise TypeError(f"a fitted chain model is needed, not {fitted!r:.60}")
     if not isinstance(model, ChainModel):
         raise ValueError(f"only a first-order chain can be used here, and this is a {model.kind} model")

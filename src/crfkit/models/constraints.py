@@ -45,7 +45,7 @@ class Constraints:
         vars(self).update(allowed=allowed, forbidden=tuple(map(tuple, pairs)), rules=rules)
 
 
-def allowed_links(forbidden: Any, columns: Sequence[Sequence[Any]]) -> list[Array]:
+def links_without(forbidden: Any, columns: Sequence[Sequence[Any]]) -> list[Array]:
     """For each label column, a row for each previous label, then one for the start and one for the end."""
     for label in {label for pair in forbidden for label in pair} - {None}.union(*columns):
         raise ValueError(f"forbidden names the label {label!r}, which the model lacks")

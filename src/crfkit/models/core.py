@@ -47,6 +47,8 @@ class ModelCore:
 
     # What each table of the layout is called in public.
     TABLE_NAMES: ClassVar[tuple[str, ...]] = ("state_features", "edge_features", "transitions")
+    # If not, every row of the transitions is the same.
+    LINKS_LABELS: ClassVar[bool] = True
 
     @property
     def kind(self) -> str:

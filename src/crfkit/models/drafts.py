@@ -1,12 +1,13 @@
 """A model that has no weights yet, and what drafting one for any topology needs."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from crfkit.features.batch import Batch
+from crfkit.features.chunks import length_of
 from crfkit.features.dataset import Dataset, encode_dataset
 from crfkit.features.encoder import Encoder
 from crfkit.features.series import NumericFeatures
@@ -102,6 +103,14 @@ class Draft(NamedTuple):
 
 # From a job, X, y and the examples' weights.
 Drafter = Callable[[Job, Any, Any, Any], Draft]
+
+
+def first_filled(numbered: Iterable[tuple[int, Any]]) -> tuple[Any, int] | None:
+    """The first sequence that shows the form of the data, and its number. Missing tokens show nothing."""
+    for number, sequence in numbered:
+        if any(token is not None for token in sequence) if type(sequence) is list else length_of(sequence):
+            return sequence, number
+    return None
 
 
 def _label_weights(given: Any, columns: Sequence[LabelColumn]) -> Array:

@@ -67,11 +67,8 @@ def contributions_of(
 
 def explain_chunk(model: Any, structure: Any, chunk: Chunk, states: Array, labels: list[Any]) -> list[Explanation]:
     offsets = structure.example_offsets
-    log_probabilities = queries.log_probabilities(structure, model.padded_weights, states.clip(0))
-    for example in [
-        *offsets.searchsorted(np.flatnonzero(states < 0), "right") - 1,
-        *np.flatnonzero(log_probabilities == -np.inf),
-    ]:
+    log_probabilities = queries.log_probabilities(structure, model.padded_weights, states)
+    for example in np.flatnonzero(log_probabilities == -np.inf)[:1].tolist():
         raise DataError(f"{chunk.example_name(example)}: the model lacks one of these labels, or forbids their order")
     listing, nothing, found = Listing.for_any_example(structure), np.full_like(states, -1), []
     for example in range(len(offsets) - 1):

@@ -1,6 +1,6 @@
 """From a model without weights to a fitted one. Estimators and the command line all come through here."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import repeat
 from statistics import mean
@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from crfkit.errors import DataError
+from crfkit.features.shard import Chunk
 from crfkit.models.base import Model, evaluate_columns, split_pairs
 from crfkit.models.drafts import Draft, Job
+from crfkit.models.history import with_history
 from crfkit.models.merging import carried_over, continuing
 from crfkit.models.queries import best_labels
 from crfkit.runtime.jit import Array
@@ -43,14 +45,16 @@ class Fitting:
 
 
 class DevelopmentSet:
-    def __init__(self, draft: Draft, X: Any, y: Any) -> None:
-        self._model, self._design = draft.model, draft.design
+    """`bind` stands in for the model's, for a caller that needs more from each chunk's encoding."""
+
+    def __init__(self, draft: Draft, X: Any, y: Any, bind: Callable[[Chunk, Any], Any] | None = None) -> None:
+        self._model, self._design, bind = draft.model, draft.design, bind or draft.model.bind
         try:
             X, y = split_pairs(X, y)
-            self.chunks = list(self._model.chunks(X))
-            self._structures = [self._model.bind(chunk, self._design.problem.dtype) for chunk in self.chunks]
-            self._references = [self._model.read_labels(chunk, y) for chunk in self.chunks]
-            for chunk, reference in zip(self.chunks, self._references, strict=True):
+            self._chunks = list(self._model.chunks(X))
+            self._structures = [bind(chunk, self._design.problem.dtype) for chunk in self._chunks]
+            self._references = [self._model.read_labels(chunk, y) for chunk in self._chunks]
+            for chunk, reference in zip(self._chunks, self._references, strict=True):
                 self._model.states_of(chunk, reference)
             evaluate_columns([(reference, reference) for reference in self._references])
         except DataError as error:
@@ -59,7 +63,7 @@ class DevelopmentSet:
     def score(self, solution: Array, changes: Iterable[Changes] = ()) -> float:
         weights, parts = (
             self._design.padded_model_weights(solution),
-            zip(self.chunks, self._structures, changes or repeat(NO_CHANGES), strict=False),
+            zip(self._chunks, self._structures, changes or repeat(NO_CHANGES), strict=False),
         )
         found = [self._model.spell(chunk, best_labels(structure, weights, each)) for chunk, structure, each in parts]
         return mean(result.headline for result in evaluate_columns(list(zip(self._references, found, strict=True))))
@@ -82,25 +86,19 @@ def fit_draft(draft: Draft, job: Job, fitting: Fitting) -> Fit:
     )
 
 
-def training_info(
-    trainer: Any, outcome: Outcome, n_sequences: int, n_tokens: int, **penalties: float
-) -> dict[str, Any]:
+def with_training(
+    model: Any, trainer: Any, outcome: Outcome, n_sequences: int, n_tokens: int, **penalties: float
+) -> Any:
+    """The model with an `info` that says how it was trained."""
     sizes = {"sequences": n_sequences, "tokens": n_tokens, "iterations": len(outcome.history)}
-    return {
-        "training": {
-            "trainer": repr(trainer),
-            **penalties,
-            **sizes,
-            "loss": outcome.loss,
-            "stop_reason": outcome.stop_reason,
-        }
-    }
+    facts = {"trainer": repr(trainer), **penalties, **sizes, "loss": outcome.loss, "stop_reason": outcome.stop_reason}
+    return with_history(replace(model, info={"training": facts}), outcome.history)
 
 
 def finished(draft: Draft, trainer: Any, job: Job, outcome: Outcome) -> Fit:
     design = draft.design
     sizes = design.problem.n_examples, design.problem.n_variables // len(draft.model.label_columns)
-    info = training_info(trainer, outcome, *sizes, c1=float(job.settings.c1), c2=float(job.settings.c2))
     voters = None if outcome.voters is None else np.array(list(map(design.model_weights, outcome.voters)))
-    model = replace(draft.model, weights=design.model_weights(outcome.weights), voters=voters, info=info)
+    model = replace(draft.model, weights=design.model_weights(outcome.weights), voters=voters)
+    model = with_training(model, trainer, outcome, *sizes, c1=float(job.settings.c1), c2=float(job.settings.c2))
     return Fit(model.without_zeros(), outcome, draft.n_stray_spans)

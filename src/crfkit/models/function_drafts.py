@@ -5,13 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from crfkit.features.chunks import as_sequence, length_of
+from crfkit.features.batch import concatenate
+from crfkit.features.chunks import as_sequence, chunks_of
+from crfkit.features.dataset import Dataset
 from crfkit.features.encoder import Encoder
 from crfkit.features.functions import FunctionFeatures, named_functions
+from crfkit.features.shard import Shard, joined
 from crfkit.features.template import Template
+from crfkit.features.vocabulary import Vocabulary
 from crfkit.models.base import Model, split_pairs
-from crfkit.models.chain_drafts import draft_chain
-from crfkit.models.drafts import Draft, Job
+from crfkit.models.chain_drafts import draft_encoded_chain
+from crfkit.models.drafts import Draft, Job, first_filled
 from crfkit.runtime.jit import Array
 from crfkit.structures.design import Design
 from crfkit.structures.support import Support
@@ -32,19 +36,26 @@ def _tied(design: Design, groups: Array) -> Design:
     return Design(replace(design.layout), replace(problem, counts=counts, units=units), leaders).keeping(leaders == own)
 
 
+def _with_values(plain: Dataset, X: list[Any], features: FunctionFeatures) -> Dataset:
+    """As if its encoder had derived them."""
+    chunks = chunks_of((number, X[number]) for number in plain.numbers)
+    values = concatenate([features.derive(chunk, plain.shard).batch for chunk in chunks])
+    (batch, names), vocabulary = joined([plain.shard, Shard(values, features.names)]), Vocabulary()
+    encoder = replace(plain.encoder, derivations=(features,))
+    return replace(plain, batch=batch.renumbered(vocabulary.add(names)), encoder=encoder, vocabulary=vocabulary)
+
+
 def draft_with_functions(job: Job, X: Any, y: Any, sample_weight: Any, order: int, functions: Any) -> Draft:
     if job.base:
         raise ValueError("a model with feature functions cannot be trained further; use warm_start")
     X, y = split_pairs(X, y)
     X = [as_sequence(sequence, number) for number, sequence in enumerate(X)]
-    first = next((number for number, sequence in enumerate(X) if length_of(sequence)), None)
-    if first is not None and Encoder.suited_to(X[first], first, job.template).template_is_builtin:
+    if (first := first_filled(enumerate(X))) and Encoder.suited_to(*first, job.template).template_is_builtin:
         job = replace(job, template=Template("B"))
     plain = job.encode(X, y, sample_weight)
     features = FunctionFeatures(named_functions(functions), job.settle(plain).labels)
-    encoder, options = replace(plain.encoder, derivations=(features,)), replace(job.options, merge_twins=False)
-    draft = draft_chain(replace(job, encoder=encoder, options=options), X, y, sample_weight, order)
-
+    job = replace(job, options=replace(job.options, merge_twins=False))
+    draft = draft_encoded_chain(job, _with_values(plain, X, features), order)
     model, n = draft.model, len(features.labels)
     ids, tables, groups = model.vocabulary.find(features.names).reshape(-1, n * (n + 1)), [], []
     group_of = np.full(model.attribute_names.size, -1)

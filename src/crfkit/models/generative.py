@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -168,6 +168,8 @@ class HiddenMarkovModel(ChainModel):
 @dataclass(frozen=True, eq=False, repr=False)
 class NaiveBayesModel(HiddenMarkovModel):
     """Every row of its transitions is the prior."""
+
+    LINKS_LABELS: ClassVar[bool] = False
 
     @property
     def kind(self) -> str:

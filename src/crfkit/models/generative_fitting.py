@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from crfkit.errors import DataError
+from crfkit.errors import DataError, NoData
 from crfkit.features.chunks import chunks_of, each_sequence, length_of, numbered_sequences
-from crfkit.features.dataset import LabelNumbering, is_partial, labelled_sequences, weight_of_each
+from crfkit.features.dataset import is_partial, labelled_sequences, weight_of_each
 from crfkit.features.encoder import Encoder
 from crfkit.features.observer import as_column, signatures
 from crfkit.features.shard import Chunk
 from crfkit.labels.schemes import allowed_links
 from crfkit.models.baum_welch import BaumWelch, Generative, Hidden, Part
-from crfkit.models.drafts import Job
-from crfkit.models.fitting import Fit, Fitting, training_info
+from crfkit.models.drafts import Job, first_filled
+from crfkit.models.fitting import Fit, Fitting, with_training
 from crfkit.models.generative import CHUNK_TOKENS, HiddenMarkovModel, NaiveBayesModel, Parameters
-from crfkit.models.label_column import Known, LabelColumn, renumbered, settle_labels
+from crfkit.models.label_column import Known, LabelColumn, numbered_labels, renumbered, settle_labels
 from crfkit.models.starting_points import at_random, from_labels
 from crfkit.networks.em import run_em
 from crfkit.runtime.jit import Array
@@ -37,18 +37,15 @@ def _read(X: Any, y: Any, sample_weight: Any) -> tuple[Chunk, list[Any], Array]:
     rows: list[Any] = [(*each, None) for each in numbered_sequences(X)] if y is None else list(labelled_sequences(X, y))
     weights = weight_of_each(sample_weight, len(rows), "sequences")
     if not (rows := [row for row in rows if length_of(row[1]) and weights[row[0]]]):
-        raise DataError("there is no data: no sequence has any tokens (and a weight above 0)")
+        raise NoData
     whole = next(chunks_of((row[:2] for row in rows), sys.maxsize))
     return whole, [row[2] for row in rows], weights[whole.numbers]
 
 
 def _states(job: Job, whole: Chunk, y: list[Any], options: Generative, start: Any) -> LabelColumn:
     """Where no label is known, it has no `ids`. With partial labels, there may be more states than labels."""
-    numbering, ids, n_states = LabelNumbering(takes_partial=True), list[int](), getattr(options, "n_states", None) or 0
-    for number, labels in zip(whole.numbers, y, strict=True) if y[0] is not None else ():
-        numbering.check(labels, number)
-        ids.extend(numbering.number(labels))
-    given = numbering.labels()
+    given, ids = numbered_labels(zip(whole.numbers, y, strict=True) if y[0] is not None else ())
+    n_states = getattr(options, "n_states", None) or 0
     named = {label for each in given for label in (each or () if is_partial(each) else [each])}
     if not (named or start or n_states):
         raise DataError(
@@ -71,7 +68,7 @@ def _states(job: Job, whole: Chunk, y: list[Any], options: Generative, start: An
         )
     else:
         wanted = replace(job.options, span_constraints=job.options.span_constraints and isinstance(options, Hidden))
-        column = settle_labels(given, np.array(ids, np.int32), whole.offsets, whole.numbers, wanted, known)
+        column = settle_labels(given, ids, whole.offsets, whole.numbers, wanted, known)
     expected = len(start.labels) if start and not is_complete else n_states or len(column.labels)
     if len(column.labels) != expected:
         raise DataError(f"there are {len(column.labels)} labels, and the model has {expected} states")
@@ -98,13 +95,8 @@ def _add_unknown_words(steps: BaumWelch, encoder: Encoder, guesses: Iterable[tup
 
 
 def _encoder(job: Job, whole: Chunk, options: Generative) -> Encoder:
-    filled = (
-        k
-        for k, each in enumerate(whole.sequences)
-        if type(each) is not list or any(token is not None for token in each)
-    )
-    first = next(filled, 0)
-    encoder = job.encoder or Encoder.suited_to(whole.sequences[first], whole.numbers[first], job.template)
+    first = first_filled(zip(whole.numbers, whole.sequences, strict=True)) or (whole.sequences[0], whole.numbers[0])
+    encoder = job.encoder or Encoder.suited_to(*first, job.template)
     return encoder.with_tokenizer(job.tokenizer, whole).with_observer(options.emissions, whole)
 
 
@@ -156,8 +148,8 @@ def fit_generative(job: Job, X: Any, y: Any, sample_weight: Any, fitting: Fittin
         starts = [start.parameters] if start else [from_labels(steps, shares)] if is_informed else starts
         runs = (run_em(each, steps.expect, steps.maximise, job.settings.max_iter or _MAX_ITER, tol) for each in starts)
         parameters, loss, history, reason = min(runs, key=lambda run: run.loss)
-    outcome = Outcome(
-        (model := kind.of(parameters, column.labels, column.scheme, encoder)).weights, loss, history, reason
+    model = kind.of(parameters, column.labels, column.scheme, encoder)
+    outcome = Outcome(model.weights, loss, history, reason)
+    return Fit(
+        with_training(model, options, outcome, len(weights), int(whole.offsets[-1])), outcome, column.n_stray_spans
     )
-    info = training_info(options, outcome, len(weights), int(whole.offsets[-1]))
-    return Fit(replace(model, info=info), outcome, column.n_stray_spans)

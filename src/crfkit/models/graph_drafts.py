@@ -1,6 +1,6 @@
 """Training data to the draft of a tree, skip-chain, factorial or graph model."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 from crfkit.errors import DataTypeError
 from crfkit.features.chain_wirings import FactorialWiring, SkipWiring
 from crfkit.features.chunks import as_list, length_of
-from crfkit.features.dataset import LabelNumbering, weight_of_each
+from crfkit.features.dataset import weight_of_each
 from crfkit.features.given_wirings import GraphWiring, TreeWiring
 from crfkit.features.graph_batch import graph_batch
 from crfkit.features.wiring import Wiring, chunk_of, example_offsets
@@ -18,11 +18,10 @@ from crfkit.labels.schemes import allowed_links
 from crfkit.models.base import split_pairs
 from crfkit.models.drafts import Draft, Job
 from crfkit.models.graph import GraphModel, label_columns
-from crfkit.models.label_column import Known, LabelColumn, candidates_of, settle_labels
+from crfkit.models.label_column import candidates_of, numbered_labels, settle_labels
 from crfkit.runtime.agreement import agreed, first
 from crfkit.runtime.checks import check_number
-from crfkit.runtime.jit import Array
-from crfkit.structures.design import WeightOptions, attribute_roles, has_plain_transitions
+from crfkit.structures.design import attribute_roles, has_plain_transitions
 from crfkit.structures.graph_layout import GraphLayout, design_graph
 from crfkit.structures.graph_plans import INFERENCE
 
@@ -75,16 +74,6 @@ def draft_factorial(job: Job, X: Any, y: Any, sample_weight: Any, inference: str
     return _draft(job, FactorialWiring(len(label)), inference, X, y, sample_weight)
 
 
-def _column(
-    rows: Sequence[list[Any]], numbers: Sequence[int], offsets: Array, options: WeightOptions, known: Known
-) -> LabelColumn:
-    numbering, ids = LabelNumbering(takes_partial=True), list[int]()
-    for number in numbers:
-        numbering.check(rows[number], number)
-        ids.extend(numbering.number(rows[number]))
-    return settle_labels(numbering.labels(), np.array(ids, np.int32), offsets, numbers, options, known)
-
-
 def _draft(job: Job, wiring: Wiring, inference: str, X: list[Any], y: list[Any], sample_weight: Any) -> Draft:
     if inference not in INFERENCE:
         raise ValueError(f"inference must be one of {', '.join(INFERENCE)}, not {inference!r}")
@@ -102,7 +91,9 @@ def _draft(job: Job, wiring: Wiring, inference: str, X: list[Any], y: list[Any],
     options = replace(job.options, span_constraints=job.options.span_constraints and wiring.has_chains)
     offsets = dataset.batch.example_offsets
     columns = [replace(job, options=options).settle(dataset)]
-    columns += [_column(rows, dataset.numbers, offsets, options, job.known(k)) for k, rows in enumerate(given[1:], 1)]
+    for k, rows in enumerate(given[1:], 1):
+        numbered = numbered_labels((number, rows[number]) for number in dataset.numbers)
+        columns.append(settle_labels(*numbered, offsets, dataset.numbers, options, job.known(k)))
 
     chunk = chunk_of([each for each in examples if weights[each.number] and any(map(length_of, each.sequences))])
     wiring = wiring.fitted_to(chunk.examples, bool(job.base))

@@ -13,7 +13,7 @@ from crfkit.inference.n_best import Offers, Ranking, n_best
 from crfkit.inference.sampling import draw
 from crfkit.inference.semiring import LOG, MAX
 from crfkit.models import queries
-from crfkit.models.constraints import Constraints, allowed_links, held_labels
+from crfkit.models.constraints import Constraints, held_labels, links_without
 from crfkit.models.solver import Ranked, Solver
 from crfkit.models.spans import Span, clamped_spans
 from crfkit.runtime.jit import Array, inlined, kernel
@@ -88,7 +88,7 @@ class GraphSolver(Solver):
             )
         super().__init__(model, chunk, held_labels(model, chunk, constraints.allowed), structure.example_offsets)
         if constraints.forbidden:
-            allowed = model.layout.forbidding(allowed_links(constraints.forbidden, model.label_columns))
+            allowed = model.layout.forbidding(links_without(constraints.forbidden, model.label_columns))
             structure = structure._replace(barriers=replace(model.layout, allowed=allowed).barriers)
         self._structure, self._weights = structure, model.padded_weights
         if constraints.forbidden or constraints.allowed is not None:

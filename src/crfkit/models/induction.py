@@ -86,8 +86,8 @@ class _Search:
         job = replace(job, options=replace(job.options, merge_twins=False))
         draft = draft_encoded_chain(job, replace(self._dataset, batch=batch, vocabulary=vocabulary))
         layout = draft.design.layout
-        keys = np.unique(numbers[self._attributes].astype(np.int64) * layout.n_labels + self._labels)
-        return draft.with_tables([Support.of_pairs(*np.divmod(keys, layout.n_labels), vocabulary.size)])
+        keys = numbers[self._attributes].astype(np.int64) * layout.n_labels + self._labels
+        return draft.with_tables([Support.of_keys([keys], vocabulary.size, layout.n_labels)])
 
     def _within(self, tokens: Array, budget: int) -> tuple[Array, Array]:
         """As many of the tokens as have so many pairs, and where each one's pairs start."""

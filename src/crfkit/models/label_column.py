@@ -1,13 +1,13 @@
 """The labels of training data: their span scheme, their order, and what is known where they are partial."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from crfkit.errors import DataError
 from crfkit.features.batch import Batch
-from crfkit.features.dataset import Label, is_partial
+from crfkit.features.dataset import Label, LabelNumbering, is_partial
 from crfkit.labels.schemes import allowed_links, count_strays, detect_scheme, fitting_schemes, mend, strays
 from crfkit.labels.spans import BEGIN, TagSet, parse_tags
 from crfkit.models.queries import best_labels
@@ -45,6 +45,15 @@ class LabelColumn(NamedTuple):
             if self.sets is None or self.rows is None
             else (self.sets, self.rows)
         )
+
+
+def numbered_labels(rows: Iterable[tuple[int, list[Any]]]) -> tuple[list[Any], Array]:
+    """From each sequence's number and labels, which may be partial: the distinct ones, and each token's."""
+    numbering, ids = LabelNumbering(takes_partial=True), list[int]()
+    for number, labels in rows:
+        numbering.check(labels, number)
+        ids.extend(numbering.number(labels))
+    return numbering.labels(), np.array(ids, np.int32)
 
 
 def renumbered(ids: Array, labels: Sequence[Label], new_labels: Sequence[Label]) -> Array:

@@ -1,7 +1,7 @@
 """The CRF's two discriminative relatives: one without edges, and one that normalises each label on its own."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 from crfkit.errors import DataError
 from crfkit.models.chain import ChainModel
@@ -11,6 +11,8 @@ from crfkit.models.drafts import Draft, Job
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MaxEntModel(ChainModel):
+    LINKS_LABELS: ClassVar[bool] = False
+
     @property
     def kind(self) -> str:
         return "maxent"

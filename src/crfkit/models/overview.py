@@ -71,7 +71,7 @@ def _edge_heading(model: Model, kind: int) -> str:
 
 def transitions(model: Model) -> Html:
     (*edges, sources, targets), weights = _weights(model, "transitions")
-    if model.kind == "naive-bayes" or not weights.any():
+    if not model.LINKS_LABELS or not weights.any():
         return note("This model has no transition weights.")
     if _is_generative(model):
         drawn = _transition_map(sources.values, sources.ids, targets.ids, np.exp(weights))

@@ -25,6 +25,7 @@ from crfkit.models.drafts import Draft, Job
 from crfkit.models.fitting import Fit, Fitting, finished
 from crfkit.models.held_out import without_examples
 from crfkit.models.merging import carried_over, layout_with
+from crfkit.models.queries import log_probabilities
 from crfkit.runtime.checks import check_number
 from crfkit.runtime.jit import Array
 from crfkit.runtime.names import Names
@@ -135,14 +136,13 @@ def pool_experts(job: Job, X: Any, y: Any, sample_weight: Any, given: Sequence[A
     ):
         raise NoData
     states, ones = model.states_of(chunk, model.read_labels(chunk, y)), np.ones(len(slots := model.layout.slots))
+    structure = model.bind(chunk)
     # A sequence that no expert can give says nothing about which is better.
-    is_possible = np.array(replace(model, weights=0 * ones).log_probability(X, y))[chunk.numbers] > -np.inf
+    is_possible = log_probabilities(structure, model.layout.padded(0 * ones, np.float64), states) > -np.inf
     if not (weights := weights[chunk.numbers] * is_possible).any():
         raise DataError("no sequence has labels that the experts can give")
     unknowns: Any = {"slots": slots, "counts": ones, "units": ones, "copies": ones, "size": model.layout.size}
-    problem = Problem(
-        structure=model.bind(chunk), labels=states.clip(0), example_weights=weights, dtype=np.float64, **unknowns
-    )
+    problem = Problem(structure=structure, labels=states.clip(0), example_weights=weights, dtype=np.float64, **unknowns)
     shares, outcome = _learn_shares(
         problem, np.array([carried_over(each, model) for each in experts], np.float64), job, began
     )

@@ -79,7 +79,10 @@ def log_partitions(structure: Structure, weights: Array, changes: Changes = NO_C
 
 
 def log_probabilities(structure: Structure, weights: Array, labels: Array, changes: Changes = NO_CHANGES) -> Array:
-    return _totals(structure, weights, changes, labels, np.zeros((0, 0)))[:, 1]
+    """-inf for an example that has a label of -1, which stands for one that the model cannot give."""
+    found = _totals(structure, weights, changes, labels.clip(0), np.zeros((0, 0)))[:, 1]
+    found[structure.example_offsets.searchsorted(np.flatnonzero(labels < 0), "right") - 1] = -np.inf
+    return found
 
 
 def voted_labels(structure: Structure, voters: Iterable[Array], weights: Array) -> Array:

@@ -17,7 +17,7 @@ from crfkit.inference.n_best import Ranking
 from crfkit.inference.trellis import LANES, Posterior, Trellis, draw_paths, rank_paths, weigh_paths
 from crfkit.labels.rules import automata_of
 from crfkit.labels.spans import TagSet
-from crfkit.models.constraints import Constraints, allowed_links, held_labels
+from crfkit.models.constraints import Constraints, held_labels, links_without
 from crfkit.models.solver import Ranked, Solver
 from crfkit.models.spans import Span, grouped_spans
 from crfkit.runtime.jit import Array
@@ -34,7 +34,7 @@ class Rulebook:
     def __init__(self, unrolled: Unrolled, tags: TagSet, forbidden: Any, rules: Any) -> None:
         self.plain = unrolled.machine
         if forbidden:
-            self.plain = without_transitions(self.plain, allowed_links(forbidden, [tags.labels])[0])
+            self.plain = without_transitions(self.plain, links_without(forbidden, [tags.labels])[0])
         self.automata = [automaton for rule in rules for automaton in automata_of(rule, tags)]
         self.machine = lru_cache(32)(self._machine)
         starts = offsets_of([len(each.moves) for each in self.automata]).astype(np.int32)[:-1]

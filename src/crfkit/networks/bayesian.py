@@ -16,6 +16,7 @@ from crfkit.networks.markov import MarkovNetwork
 from crfkit.networks.names import Name, Names, listed
 from crfkit.networks.network import Network
 from crfkit.networks.product import distinct_cases
+from crfkit.runtime.checks import check_number
 from crfkit.runtime.jit import Array
 
 # A row may miss 1 by what rounding its entries to two places explains, and by no more than 0.33 * 3 does.
@@ -105,8 +106,7 @@ class BayesianNetwork(Network):
         if a variable is hidden and otherwise 1. With `warm_start` it makes one run, from the present tables.
         """
         check_stopping(max_iter, tol)
-        if n_init is not None and (not isinstance(n_init, Integral) or n_init < 1):
-            raise ValueError(f"n_init must be an integer >= 1, not {n_init!r}")
+        check_number("n_init", n_init, 1, whole=True, optional=True)
         states, rows = self._training_cases(table := Cases(cases, self._variables, encoding))
         product, random = self._product(states), np.random.default_rng(random_state)
         data = Expectations(product, *distinct_cases(rows)[:2], self.max_memory, n_jobs)

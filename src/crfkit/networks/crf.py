@@ -76,7 +76,7 @@ def unroll(model: Any, example: Any) -> UnrolledCRF:
     scopes, tables = [], list[Array]()
     with interpreted():  # One example takes less time to score than its kernels would to compile.
         for variables, scores in _factors(structure, model.padded_weights):
-            if len(variables) > 1 and model.kind in ("maxent", "naive-bayes"):
+            if len(variables) > 1 and not model.LINKS_LABELS:
                 # Every row of these transitions is the same, so they belong to the later label alone.
                 tables[-1] = tables[-1] * np.exp(scores[0, : len(columns[0])] - scores[0].max())
                 continue

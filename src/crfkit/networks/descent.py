@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from crfkit.networks.em import Fit, out_of_iterations
 from crfkit.runtime.executor import Threads
 from crfkit.runtime.jit import Array
+from crfkit.structures.problem import Unknowns
 from crfkit.training.quasi_newton import QuasiNewton
 
 # From a vector to the loss and its gradient.
@@ -26,11 +26,10 @@ def minimise(loss: Loss, start: Array, c2: float, max_iter: int, tol: float) -> 
         return value, gradient[None]
 
     began, history, ones = time.perf_counter(), list[dict[str, float]](), np.ones(len(start))
-    # All that the optimiser reads of a `Problem`: here no weight is padding, and none is shared.
-    layout: Any = SimpleNamespace(
-        slots=np.arange(len(start), dtype=np.uint32), copies=ones, size=len(start), dtype=np.float64
-    )
-    optimiser = QuasiNewton(objective, layout, 0.0, c2, start, ones, min(_MEMORY, max_iter + 1), Threads(1))
+    # No weight is padding, and none is shared.
+    slots = np.arange(len(start), dtype=np.uint32)
+    unknowns: Any = Unknowns(slots=slots, counts=ones, units=ones, copies=ones, size=len(start), dtype=np.float64)
+    optimiser = QuasiNewton(objective, unknowns, 0.0, c2, start, ones, min(_MEMORY, max_iter + 1), Threads(1))
     reason = out_of_iterations(max_iter)
     for iteration in range(1, max_iter + 1):
         if not optimiser.advance(_MAX_TRIALS):

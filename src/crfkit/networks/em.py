@@ -26,7 +26,7 @@ def check_stopping(max_iter: int, tol: float) -> None:
 
 
 def out_of_iterations(max_iter: int) -> str:
-    return f"reached max_iter={max_iter} before converging"
+    return f"reached the limit of {max_iter} iterations (max_iter)"
 
 
 def run_em(

@@ -1,6 +1,5 @@
 """A Markov random field: the normalised product of tables of potentials."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from itertools import combinations
@@ -17,6 +16,7 @@ from crfkit.networks.learning import Expectations, learn_potentials, likelihood_
 from crfkit.networks.names import Name, Names, listed
 from crfkit.networks.network import Network
 from crfkit.networks.product import UNOBSERVED, distinct_cases
+from crfkit.runtime.checks import check_number
 from crfkit.runtime.jit import Array
 
 
@@ -80,8 +80,7 @@ class MarkovNetwork(Network):
         """
         if method not in ("likelihood", "pseudo_likelihood"):
             raise ValueError(f"method must be likelihood or pseudo_likelihood, not {method!r}")
-        if not 0 <= c2 < math.inf:
-            raise ValueError(f"c2 must be a number >= 0, not {c2!r}")
+        check_number("c2", c2, 0)
         check_stopping(max_iter, tol)
         if not self._scopes:
             raise DataError("this network has no factors to learn")

@@ -46,6 +46,11 @@ class Changes(NamedTuple):
     def of(dense: Array) -> "Changes":
         return Changes(np.ascontiguousarray(dense, np.float64), np.arange(len(dense), dtype=np.int32))
 
+    @staticmethod
+    def hamming(n_states: int, labels: Array) -> "Changes":
+        """A cost of 1 for each state but the label. It follows later changes to `labels`."""
+        return Changes(1 - np.eye(n_states), labels)
+
 
 NO_CHANGES = Changes.of(np.zeros((0, 0)))
 

@@ -117,6 +117,7 @@ class GIS:
 
     def obstacle(self, problem: Problem, settings: Settings) -> str | None:
         lacking = (
+            "locally normalised model",
             "negative feature values",
             "approximate inference",
             "partial labels",

@@ -81,7 +81,7 @@ class MarginalLikelihood(LBFGS):
         is_linear = is_implemented(add_marginal_gradient, type(problem.structure))
         if not is_linear and np.diff(problem.structure.example_offsets).max() > MAX_CLAMPED:
             return f"takes examples of over {MAX_CLAMPED:,} labels only in a first-order chain"
-        return obstacle_among(problem, settings, "approximate inference")
+        return obstacle_among(problem, settings, "locally normalised model", "approximate inference")
 
     def criterion(self, problem: Problem) -> Any:
         sets, costs = problem.known_sets(), problem.variable_weights()

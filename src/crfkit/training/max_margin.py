@@ -131,25 +131,17 @@ class MaxMargin:
         check_number("max_atoms", self.max_atoms, 2, whole=True)
 
     def obstacle(self, problem: Problem, settings: Settings) -> str | None:
-        return (
-            obstacle_among(problem, settings, "L1 penalty (c1)", "partial labels", "class weights")
-            if settings.c2
-            else "needs c2 > 0"
-        )
+        lacking = "locally normalised model", "L1 penalty (c1)", "partial labels", "class weights"
+        return obstacle_among(problem, settings, *lacking) or (None if settings.c2 else "needs c2 > 0")
 
     def run(self, problem: Problem, settings: Settings, start: Array, executor: Executor) -> Run:
-        labels, centre, c2, n_examples = (
-            problem.labels,
-            problem.centre,
-            float(settings.c2),
-            len(problem.example_weights),
-        )
+        labels, centre, c2, n_examples = problem.labels, problem.centre, float(settings.c2), problem.n_examples
         require_memory(
             2 * self.max_atoms * len(labels), f"{self.max_atoms} atoms (max_atoms) of {len(labels):,} labels"
         )
         atoms, masses = np.zeros((self.max_atoms, len(labels)), np.uint16), np.zeros((n_examples, self.max_atoms))
         atoms[0], masses[:, 0], weights, mean, mean_cost = labels, 1, problem.padded(centre), centre.copy(), np.zeros(1)
-        hinge = _Hinge(Changes(1 - np.eye(problem.structure.n_states), labels), labels.copy())
+        hinge = _Hinge(Changes.hamming(problem.structure.n_states, labels), labels.copy())
         dual = _Dual(
             weights, atoms, masses, mean_cost, problem.example_weights, c2, hinge, labels.copy(), Differ.of(problem)
         )

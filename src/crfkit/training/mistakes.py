@@ -20,7 +20,7 @@ class Unpenalised:
     """A trainer that passes over c2."""
 
     def obstacle(self, problem: Problem, settings: Settings) -> str | None:
-        return obstacle_among(problem, settings, "L1 penalty (c1)")
+        return obstacle_among(problem, settings, "locally normalised model", "L1 penalty (c1)")
 
 
 class Mistake(NamedTuple):
@@ -108,7 +108,7 @@ def learn_from_mistakes(
     structure, slots, weights = problem.structure, problem.slots, problem.padded(start)
     weighted, pending = np.zeros(problem.size), np.zeros(problem.size * whole_pass)
     labels = problem.labels.copy()
-    costs = Changes(1 - np.eye(structure.n_states), labels) if margin else NO_CHANGES
+    costs = Changes.hamming(structure.n_states, labels) if margin else NO_CHANGES
     given = labels, problem.candidates or NO_CHANGES, costs, problem.example_weights, problem.variable_weights()
     state = _State(weights, weighted, pending, *given, problem.labels.copy(), Differ.of(problem))
     arrays = {name: part for name, part in rule._asdict().items() if isinstance(part, np.ndarray)}

@@ -37,7 +37,7 @@ class PseudoLikelihood(LBFGS):
     def obstacle(self, problem: Problem, settings: Settings) -> str | None:
         if not is_implemented(add_pseudo_gradient, type(problem.structure)):
             return "is not defined for second-order and semi-Markov models"
-        return obstacle_among(problem, settings, "partial labels", "class weights")
+        return obstacle_among(problem, settings, "locally normalised model", "partial labels", "class weights")
 
     def criterion(self, problem: Problem) -> Any:
         return _Conditionals()

@@ -37,8 +37,6 @@ def check_suited(trainer: Trainer, problem: Problem, settings: Settings) -> None
 
 
 def _obstacle(trainer: Any, settings: Settings, problem: Problem) -> str | None:
-    if problem.is_local and type(trainer) in set(TRAINERS.values()) - {training.LBFGS, training.SGD}:
-        return "is not defined for a locally normalised model"
     return trainer.obstacle(problem, settings) if hasattr(trainer, "obstacle") else None
 
 

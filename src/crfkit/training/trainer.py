@@ -80,6 +80,7 @@ def obstacle_among(problem: Problem, settings: Settings, *lacking: str) -> str |
     """For a trainer's optional method `obstacle`, which says why it cannot take a problem."""
     asked = {
         "L1 penalty (c1)": settings.c1 > 0,
+        "locally normalised model": problem.is_local,
         "partial labels": problem.candidates is not None,
         "class weights": problem.label_weights is not None,
         "negative feature values": problem.has_negative_features,
