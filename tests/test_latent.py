@@ -7,9 +7,10 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
 
 from crfkit import DataError, ModelFileError, export_crfsuite, export_standalone, latent, load
 from crfkit.formats.model_file import read_model_file, write_model_file
@@ -209,3 +210,51 @@ assert "crfkit.latent" not in sys.modules
 print(crfkit.load({str(FIXTURES / "version-1-mixture.crfkit")!r}).n_components, "sklearn" in sys.modules)
 """
     assert python("-c", code).stdout == "2 False\n"
+
+
+@each_model
+def test_a_frame_with_its_columns_in_another_order_is_refused(name, tmp_path):
+    X, y = data_for(name)
+    model = clone(MODELS[name]).set_params(max_iter=1, random_state=2**40)
+    model.fit(frame := pd.DataFrame(X, columns=list("abcd")), y).save(tmp_path / "model")
+    assert model.score(frame, y) == model.score(X, y)
+    with pytest.raises(DataError, match="column 1 of X is 'c', where 'b' is expected"):
+        load(tmp_path / "model").score(frame[list("acbd")], y)
+
+
+def test_the_columns_of_series_and_of_rows_are_checked():
+    frame = pd.DataFrame(ROWS, columns=list("abcd"))
+    with pytest.raises(DataError, match="column 0 of series 1 is 'd'"):
+        latent.KalmanFilter().fit([frame, frame.iloc[:, ::-1]])
+    with pytest.raises(DataError, match="column 0 of the row is 'd'"):
+        latent.ProbabilisticPCA().fit(frame).condition(frame.iloc[0, ::-1])
+    with pytest.raises(DataError, match="the column 'day' of X must hold real numbers"):
+        latent.ICA().fit(frame.assign(day=pd.date_range("2020", periods=len(frame))))
+    with pytest.raises(DataError, match="real numbers"):
+        latent.KalmanFilter().fit(np.array([1, 2, "NaT"], "timedelta64[s]"))
+
+
+def test_logistic_experts_are_a_classifier():
+    X, y = data_for("experts-logistic")
+    assert cross_val_score(MODELS["experts-logistic"], X, y, cv=2, scoring="roc_auc", error_score="raise").min() > 0.5
+    with pytest.raises(DataError, match="none missing"):
+        clone(MODELS["experts-logistic"]).fit(X, [np.nan, *y[1:]])
+
+
+def test_experts_stay_as_they_were_fitted_until_a_fit_succeeds(tmp_path, monkeypatch):
+    model, (X, y) = pickle.loads(pickle.dumps(fitted("experts-logistic"))), data_for("experts-logistic")
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr("crfkit.latent.experts.run_em", None)
+        model.fit(X, y == "autre")
+    model.set_params(experts="linear").save(tmp_path / "model")
+    for each in (model, load(tmp_path / "model")):
+        assert np.array_equal(each.predict(X), fitted("experts-logistic").predict(X))
+    assert model.fit(X, X[:, 0]).predict(X).dtype == float
+    with pytest.raises(ValueError, match="depth"):
+        model.set_params(depth=0).save(tmp_path / "model")
+
+
+def test_a_sample_that_overflows_is_refused():
+    noises = dict.fromkeys(("transition_noise", "observation_noise", "initial_covariance"), 1)
+    with pytest.raises(DataError, match=r"step \d+ of the sample overflows"):
+        latent.KalmanFilter.from_parameters(transition=100, observation=1, **noises).sample(200)

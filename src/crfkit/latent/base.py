@@ -12,7 +12,7 @@ import numpy as np
 from crfkit.errors import DataError
 from crfkit.formats.model_file import FORMAT_VERSION, ModelParts, write_model_file
 from crfkit.formats.text import FilePath
-from crfkit.latent.data import numbers
+from crfkit.latent.data import Series, check_names, names_of, numbers, table
 from crfkit.networks.drawing import Drawing
 from crfkit.networks.em import Fit, check_stopping
 from crfkit.networks.network import MOST_DRAWN_UNASKED, Network
@@ -55,6 +55,8 @@ class LatentModel:
     # A NamedTuple of arrays, and the names of the axes of each. An axis named as an option sets that option.
     Parameters: ClassVar[Any]
     _AXES: ClassVar[tuple[str, ...]]
+    # Their names, if it was fitted on data frames.
+    columns_ = tuple[str, ...]()
 
     @classmethod
     def from_parameters(cls, **given: Any) -> Self:
@@ -68,10 +70,11 @@ class LatentModel:
         return model
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Sets `parameters_`, `loss_`, `history_`, `n_iter_` and `stop_reason_`."""
+        """Sets `parameters_`, `columns_`, `loss_`, `history_`, `n_iter_` and `stop_reason_`."""
         self._check_options()
         fit = self._fit(X, y, np.random.default_rng(self.random_state))
         self._adopt(fit.parameters._asdict())
+        self.columns_ = names_of(X)
         self.loss_, self.history_, self.stop_reason_ = float(fit.loss), fit.history, fit.stop_reason
         self.n_iter_ = int(fit.history[-1]["iteration"]) if fit.history else 0
         return self
@@ -110,13 +113,15 @@ class LatentModel:
 
     def save(self, path: FilePath) -> None:
         """`crfkit.load` opens it."""
+        self._check_options()
         arrays = self.parameters_._asdict()
         settings = {name: value for name, value in self.get_params().items() if name not in arrays} | self._unlisted()
         header = {
             "format_version": FORMAT_VERSION,
             "model": f"latent/{self.kind}",
             "settings": json.loads(json.dumps(settings, default=_plain)),
-            "info": {name: getattr(self, name) for name in OUTCOME if hasattr(self, name)},
+            "info": {name: getattr(self, name) for name in OUTCOME if hasattr(self, name)}
+            | {"columns_": self.columns_},
         }
         write_model_file(path, ModelParts(header, arrays))
 
@@ -185,6 +190,14 @@ class LatentModel:
                 check_number(field.name, value, 1, whole=True, optional=field.default is None)
             elif field.name in ("min_variance", "learning_rate", "c2"):
                 check_positive(field.name, value)
+
+    def _table(self, X: Any, *, missing: bool = False, binary: bool = False) -> Array:
+        """The rows of a query."""
+        check_names(X, self.columns_)
+        return table(X, self.n_features_in_, missing=missing, binary=binary)
+
+    def _series(self, X: Any, *, missing: bool = False) -> Series:
+        return Series.of(X, self.n_features_in_, missing=missing, names=self.columns_)
 
     def _sampler(self, n_samples: int, width: int, random_state: Any) -> np.random.Generator:
         check_number("the number to sample", n_samples, 1, whole=True)

@@ -81,7 +81,7 @@ class SigmoidBeliefNetwork(LatentModel):
         return BayesianNetwork(self._parents(), dict.fromkeys(tables, 2), tables)
 
     def _rows(self, X: Any) -> Array:
-        return table(X, self.n_features_in_, missing=True, binary=True)
+        return self._table(X, missing=True, binary=True)
 
     def _is_exact(self, net: Logistic) -> bool:
         n_hidden = len(net.weights)
@@ -128,11 +128,8 @@ class SigmoidBeliefNetwork(LatentModel):
         start = np.concatenate(
             [np.zeros(n_hidden), log_odds(rows), random.normal(0, 0.5 / n_hidden**0.5, is_edge.sum())]
         )
-        hidden, tol = (
-            ancestral(unpacked(start), len(rows), random),
-            self.tol if self._is_exact(unpacked(start)) else None,
-        )
-        fit = run_em(start, expect, maximise, self.max_iter, tol)
+        hidden = ancestral(unpacked(start), len(rows), random)
+        fit = run_em(start, expect, maximise, self.max_iter, self.tol if self._is_exact(unpacked(start)) else None)
         return fit._replace(parameters=unpacked(fit.parameters))
 
     def _check_options(self) -> None:

@@ -66,11 +66,11 @@ class BoltzmannMachine(LatentModel):
         return self._log_z
 
     def score_samples(self, X: Any, y: Any = None) -> Array:
-        return self.parameters_.log_masses(table(X, self.n_features_in_, binary=True)) - self._log_z
+        return self.parameters_.log_masses(self._table(X, binary=True)) - self._log_z
 
     def posterior(self, X: Any) -> Array:
         """For each row, the probability that each hidden unit is on. Given the row, they are independent."""
-        return sigmoid(self.parameters_.hidden_fields(table(X, self.n_features_in_, binary=True)))
+        return sigmoid(self.parameters_.hidden_fields(self._table(X, binary=True)))
 
     def sample(self, n_samples: int, *, random_state: Any = 0) -> tuple[Array, Array]:
         """Independent rows, and their hidden units."""
@@ -102,9 +102,8 @@ class BoltzmannMachine(LatentModel):
     def _log_z(self) -> float:
         if self._tree:
             return self._tree.log_partition()[0]
-        log_weights = anneal(self.parameters_, self.n_chains, self.n_sweeps, np.random.default_rng(self.random_state))[
-            1
-        ]
+        random = np.random.default_rng(self.random_state)
+        _, log_weights = anneal(self.parameters_, self.n_chains, self.n_sweeps, random)
         return float(normalised(log_weights)[1] - np.log(self.n_chains))
 
     def _wanted_edges(self, n_visible: int) -> Edges:

@@ -6,7 +6,7 @@ import numpy as np
 
 from crfkit.errors import DataError
 from crfkit.latent.base import LatentModel
-from crfkit.latent.data import numbers, table
+from crfkit.latent.data import check_names, numbers
 from crfkit.runtime.jit import Array
 
 
@@ -31,10 +31,11 @@ class Conditionable(LatentModel):
         return self._conditioned(self._given(row))
 
     def _rows(self, X: Any) -> Array:
-        return table(X, self.n_features_in_, missing=True)
+        return self._table(X, missing=True)
 
     def _given(self, row: Any) -> Array:
         """As a table of one row. None is a row without values."""
+        check_names(row.to_frame().T if hasattr(row, "to_frame") else row, self.columns_, "the row")
         values = np.full(self.n_features_in_, np.nan) if row is None else numbers(row, "the row")
         if len(rows := self._rows(np.atleast_2d(values))) > 1:
             raise DataError(f"give one row to condition on, not {len(rows)}")

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from crfkit.errors import DataError, DataTypeError
+from crfkit.features.arrays import column_names
 from crfkit.runtime.jit import Array
 from crfkit.runtime.memory import offsets_of
 
@@ -15,18 +16,35 @@ _CELLS_AT_ONCE = 1 << 21
 
 
 def numbers(given: Any, name: str) -> Array:
-    if hasattr(given, "toarray"):
-        given = given.toarray()
-    elif hasattr(given, "isna"):
-        given = given.to_numpy(na_value=np.nan)
-    elif isinstance(given, np.ma.MaskedArray):
-        given = np.where(np.ma.getmaskarray(given), np.nan, given.data)
     try:
-        if not np.iscomplexobj(given := np.asarray(given)):
-            return np.asarray(given, np.float64, order="C")
+        if (array := np.asarray(_plain(given))).dtype.kind not in "cmM":
+            return np.asarray(array, np.float64, order="C")
     except (TypeError, ValueError):
         pass
-    raise DataTypeError(f"{name} must hold real numbers, in rows of equal length")
+    for column, values in given.items() if hasattr(given, "columns") and hasattr(given, "items") else ():
+        numbers(values, f"the column {column!r} of {name}")
+    raise DataTypeError(f"{name} must hold real numbers" + ", in rows of equal length" * (not hasattr(given, "dtype")))
+
+
+def _plain(given: Any) -> Any:
+    """Dense, and with NaN for what is missing."""
+    if isinstance(given, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(given), np.nan, given.data)
+    if hasattr(given, "isna"):
+        return given.to_numpy(na_value=np.nan)
+    return given.toarray() if hasattr(given, "toarray") else given
+
+
+def names_of(X: Any) -> tuple[str, ...]:
+    """Of the columns of a data frame, or of the first in a list. Other data has none."""
+    return column_names(X[0] if isinstance(X, list | tuple) and X else X) or ()
+
+
+def check_names(X: Any, names: tuple[str, ...], name: str = "X") -> None:
+    """Answers are arrays in the model's order, so a frame in another order is refused and not rearranged."""
+    for at, (given, wanted) in enumerate(zip(column_names(X) or (), names, strict=False)):
+        if given != wanted:
+            raise DataError(f"column {at} of {name} is {given!r}, where {wanted!r} is expected")
 
 
 def table(X: Any, n_columns: int | None, *, missing: bool = False, binary: bool = False, name: str = "X") -> Array:
@@ -53,7 +71,8 @@ class Series(NamedTuple):
     form: str
 
     @classmethod
-    def of(cls, X: Any, n_columns: int | None, *, missing: bool = False) -> "Series":
+    def of(cls, X: Any, n_columns: int | None, *, missing: bool = False, names: tuple[str, ...] = ()) -> "Series":
+        check_names(X, names := names or names_of(X))
         is_list = isinstance(X, list | tuple) and len(X) > 0 and numbers(X[0], "series 0").ndim == 2
         X = X if is_list else numbers(X, "X (one series, or a list of series of steps by columns)")
         if not is_list and (X.ndim != 3 or not len(X)):
@@ -61,6 +80,7 @@ class Series(NamedTuple):
             return cls(rows, np.array([0, len(rows)]), "one")
         parts = []
         for number, each in enumerate(X):
+            check_names(each, names, f"series {number}")
             parts.append(table(each, n_columns, missing=missing, name=f"series {number}"))
             n_columns = parts[0].shape[1]
         return cls(np.concatenate(parts), offsets_of(list(map(len, parts))), "list" if is_list else "stack")

@@ -17,6 +17,8 @@ def fit_quietly(estimator: Any, rows: Array, fewest_rows: int) -> None:
 
     if len(rows) < max(fewest_rows, 2):
         raise DataError(f"X has {len(rows)} rows, and this model needs at least {max(fewest_rows, 2)}")
+    if estimator.random_state is not None:
+        estimator.random_state = int(estimator.random_state) % 2**32  # It takes no larger seed.
     # Constant data makes it divide by a variance of 0, which the callers then raise to their floor.
     with warnings.catch_warnings(), np.errstate(divide="ignore", invalid="ignore"):
         warnings.simplefilter("ignore", ConvergenceWarning)

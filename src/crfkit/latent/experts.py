@@ -1,6 +1,6 @@
 """The hierarchical mixture of experts (Jordan and Jacobs 1994)."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -92,32 +92,33 @@ class MixtureOfExperts(LatentModel):
 
     def score_samples(self, X: Any, y: Any = None) -> Array:
         """log p(y | x) for each row."""
-        return normalised(_log_joint(self.parameters_, inputs := self._inputs(X), self._targets(y, len(inputs))))[1]
+        return self._solved(X, y)[1]
 
     def posterior(self, X: Any, y: Any = None) -> Array:
         """For each row, the experts' probabilities. Without y, they are those that the gates give."""
         if y is None:
             return np.exp(_log_paths(self.parameters_, self._inputs(X)))
-        return normalised(_log_joint(self.parameters_, inputs := self._inputs(X), self._targets(y, len(inputs))))[0]
+        return self._solved(X, y)[0]
 
     def predict(self, X: Any) -> Array:
         """The expected y, or the likeliest class."""
-        if self.experts == "logistic":
+        if self._classes is not None:
             return self.classes_[self.predict_proba(X).argmax(axis=1)]
         return (self.posterior(X) * _outputs(self.slopes_, self._inputs(X))[..., 0]).sum(axis=1)
 
     def predict_proba(self, X: Any) -> Array:
         """In the order of `classes_`."""
-        if self.experts != "logistic":
-            raise ValueError('only experts="logistic" gives the probabilities of classes')
-        return np.einsum("ne,nec->nc", self.posterior(X), np.exp(_log_softmax(self.slopes_, self._inputs(X))))
+        shares = self.posterior(X)
+        if self._classes is None:
+            raise ValueError('only a model fitted with experts="logistic" gives the probabilities of classes')
+        return np.einsum("ne,nec->nc", shares, np.exp(_log_softmax(self.slopes_, self._inputs(X))))
 
     def sample(self, X: Any, *, random_state: Any = 0) -> tuple[Array, Array]:
         """A y for each row, and the expert that gave it."""
         random = np.random.default_rng(random_state)
         chosen = choices(self.posterior(X), random)
         outputs = np.einsum("nci,ni->nc", self.slopes_[chosen], self._inputs(X))
-        if self.experts == "logistic":
+        if self._classes is not None:
             return self.classes_[choices(normalised(outputs)[0], random)], chosen
         return random.normal(outputs[:, 0], np.sqrt(self.noise_[chosen])), chosen
 
@@ -132,25 +133,33 @@ class MixtureOfExperts(LatentModel):
             raise DataError("slopes must have one output for linear experts, and one for each class for logistic ones")
         return model
 
-    def _inputs(self, X: Any) -> Array:
-        return _with_ones(table(X, self.n_features_in_))
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, RegressorTags
 
-    def _targets(self, y: Any, count: int) -> Array:
-        _check_targets(y, count)
-        if self.experts == "linear":
-            return table(numbers(y, "y, for linear experts,")[:, None], 1, name="y")[:, 0]
-        known = {label: number for number, label in enumerate(self.classes_.tolist())}
-        try:
-            return np.array([known[label] for label in np.asarray(y).tolist()])
-        except KeyError as error:
-            raise DataError(f"y has {error}, which is not one of the model's classes") from None
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        if self.experts == "logistic":
+            return replace(tags, estimator_type="classifier", classifier_tags=ClassifierTags())
+        return replace(tags, estimator_type="regressor", regressor_tags=RegressorTags())
+
+    @property
+    def _classes(self) -> Array | None:
+        """None if the present experts are linear, whatever the option says of the next fit."""
+        return vars(self).get("classes_")
+
+    def _inputs(self, X: Any) -> Array:
+        return _with_ones(self._table(X))
+
+    def _solved(self, X: Any, y: Any) -> tuple[Array, Array]:
+        """The experts' probabilities, and the log likelihoods."""
+        _check_targets(y, len(inputs := self._inputs(X)))
+        return normalised(_log_joint(self.parameters_, inputs, _targets(y, self._classes)))
 
     def _fit(self, X: Any, y: Any, random: np.random.Generator) -> Fit:
         rows, n_experts, is_linear = table(X, None), self.n_branches**self.depth, self.experts == "linear"
         _check_targets(y, len(rows))
-        if not is_linear:
-            self.classes_ = _classes_of(y)
-        targets, n_outputs = self._targets(y, len(rows)), 1 if is_linear else len(self.classes_)
+        classes = None if is_linear else _classes_of(y)
+        targets, n_outputs = _targets(y, classes), 1 if classes is None else len(classes)
         require_memory(64 * n_experts * (n_outputs + 2) * (len(rows) + 4 * rows.shape[1]), "the experts")
         centre, scale = location_and_scale(rows)
         (level,), (unit,) = location_and_scale(targets[:, None]) if is_linear else ([0], [1])
@@ -176,6 +185,9 @@ class MixtureOfExperts(LatentModel):
         )
         gates, slopes = fit.parameters.gates @ standardise, fit.parameters.slopes @ standardise * unit
         slopes[..., -1] += level
+        vars(self).pop("classes_", None)
+        if classes is not None:
+            self.classes_ = classes
         return fit._replace(parameters=ExpertTree(gates, slopes, fit.parameters.noise * unit**2))
 
     def _maximise(self, inputs: Array, targets: Array, expected: tuple[ExpertTree, Array]) -> ExpertTree:
@@ -218,7 +230,7 @@ class MixtureOfExperts(LatentModel):
         return sizes["n_inputs"] - 1
 
     def _unlisted(self) -> dict[str, Any]:
-        return {"classes": self.classes_} if self.experts == "logistic" else {}
+        return {"experts": "linear"} if self._classes is None else {"experts": "logistic", "classes": self._classes}
 
     def _depth(self) -> int:
         return round(np.log(len(self.slopes_)) / np.log(self.gates_.shape[1]))
@@ -234,8 +246,23 @@ def _check_targets(y: Any, count: int) -> None:
         raise DataError(f"y must have one value for each of the {count} rows of X")
 
 
+def _labels(y: Any) -> list[Any]:
+    """As objects, because NumPy would turn a NaN among strings into one more string."""
+    return [each.item() if isinstance(each, np.generic) else each for each in np.asarray(y, object).tolist()]
+
+
+def _targets(y: Any, classes: Array | None) -> Array:
+    if classes is None:
+        return table(numbers(y, "y, for linear experts,")[:, None], 1, name="y")[:, 0]
+    known = {label: number for number, label in enumerate(classes.tolist())}
+    try:
+        return np.array([known[label] for label in _labels(y)])
+    except KeyError as error:
+        raise DataError(f"y has {error}, which is not one of the model's classes") from None
+
+
 def _classes_of(y: Any) -> Array:
-    labels = np.asarray(y).tolist()
+    labels = _labels(y)
     is_text = all(isinstance(label, str) for label in labels)
     if not is_text and not all(isinstance(label, int | float) and label % 1 == 0 for label in labels):
         raise DataTypeError("the classes in y must be all strings or all whole numbers, with none missing")

@@ -42,16 +42,16 @@ class FactorialHMM(LatentModel):
     _AXES = ("n_chains n_states", "n_chains n_states n_states", "n_chains n_states n_features", "n_features n_features")
 
     def score_samples(self, X: Any, y: Any = None) -> Array:
-        return self._beliefs(self.parameters_, Series.of(X, self.n_features_in_)).scores
+        return self._beliefs(self.parameters_, self._series(X)).scores
 
     def posterior(self, X: Any) -> Any:
         """The states' probabilities: steps by chains by states."""
-        series = Series.of(X, self.n_features_in_)
+        series = self._series(X)
         return series.shaped(self._beliefs(self.parameters_, series).shares)
 
     def separate(self, X: Any) -> Any:
         """What each chain is expected to add: steps by chains by columns. Only their sum has a known level."""
-        series = Series.of(X, self.n_features_in_)
+        series = self._series(X)
         return series.shaped(np.einsum("tmk,mkp->tmp", self._beliefs(self.parameters_, series).shares, self.means_))
 
     def sample(self, n_steps: int, *, random_state: Any = 0) -> tuple[Array, Array]:

@@ -71,9 +71,8 @@ def exact_beliefs(chains: Chains, series: Series, apart: bool) -> Beliefs:
         graph.add_factors(variables[firsts].reshape(-1, 1), np.tile(chains.start, (len(firsts), 1)))
         found = graph.marginals(method="exact", max_memory=64 * _MAX_CELLS)
         by_step = np.reshape(found.factors[: len(part)], (len(part), -1))
-        links += np.reshape(found.factors[len(part) : -n_chains * len(firsts)], (n_chains, -1, n_states, n_states)).sum(
-            axis=1
-        )
+        by_link = found.factors[len(part) : -n_chains * len(firsts)]
+        links += np.reshape(by_link, (n_chains, -1, n_states, n_states)).sum(axis=1)
         joint += by_step.sum(axis=0)
         scores.append(found.log_z)
         shares.append((by_step @ indicators).reshape(-1, n_chains, n_states))

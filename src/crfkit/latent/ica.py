@@ -66,11 +66,11 @@ class ICA(LatentModel):
     _AXES = ("n_features", "n_components n_features", "n_components", "one")
 
     def score_samples(self, X: Any, y: Any = None) -> Array:
-        return _scores(self.parameters_, table(X, self.n_features_in_))
+        return _scores(self.parameters_, self._table(X))
 
     def posterior(self, X: Any) -> Array:
         """Each row's sources, which it determines."""
-        return _unmixed(table(X, self.n_features_in_) - self.mean_, self.mixing_)[0]
+        return _unmixed(self._table(X) - self.mean_, self.mixing_)[0]
 
     def sample(self, n_samples: int, *, random_state: Any = 0) -> tuple[Array, Array]:
         """Rows, and their sources."""

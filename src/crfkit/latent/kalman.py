@@ -48,7 +48,7 @@ class KalmanFilter(LatentModel):
     )
 
     def score_samples(self, X: Any, y: Any = None) -> Array:
-        return self._passes.run(self._series(X), SCORE).scores
+        return self._passes.run(self._series(X, missing=True), SCORE).scores
 
     def filter(self, X: Any) -> Gaussians:
         """Each step's state, given the steps up to it."""
@@ -63,7 +63,7 @@ class KalmanFilter(LatentModel):
     def forecast(self, X: Any, n_steps: int = 1) -> Gaussians:
         """The observations of the steps that follow each series."""
         check_number("n_steps", n_steps, 1, whole=True)
-        series, system = self._series(X), self.parameters_
+        series, system = self._series(X, missing=True), self.parameters_
         count, (p, n) = len(series.offsets) - 1, system.observation.shape
         require_memory(16 * count * int(n_steps) * (p + n) ** 2, "the forecasts")
         rows = np.insert(series.rows, np.repeat(series.offsets[1:], n_steps), np.nan, axis=0)
@@ -79,20 +79,21 @@ class KalmanFilter(LatentModel):
         random = self._sampler(n_steps, sum(system.observation.shape), random_state)
         states = normal_draws(system.transition_noise, (n_steps,), random)
         states[0] = system.initial_mean + normal_draws(system.initial_covariance, (), random)
-        for t in range(1, n_steps):
-            states[t] += system.transition @ states[t - 1]
         noise = normal_draws(system.observation_noise, (n_steps,), random)
-        return states @ system.observation.T + system.offset + noise, states
+        with np.errstate(over="ignore", invalid="ignore"):
+            for t in range(1, n_steps):
+                states[t] += system.transition @ states[t - 1]
+            rows = states @ system.observation.T + system.offset + noise
+        for t in np.flatnonzero(~np.isfinite(rows).all(axis=1))[:1]:
+            raise DataError(f"step {t} of the sample overflows, because the transition is unstable")
+        return rows, states
 
     @cached_property
     def _passes(self) -> Passes:
         return Passes(self.parameters_)
 
-    def _series(self, X: Any) -> Series:
-        return Series.of(X, self.n_features_in_, missing=True)
-
     def _states(self, X: Any, mode: int) -> Gaussians:
-        found = self._passes.run(series := self._series(X), mode)
+        found = self._passes.run(series := self._series(X, missing=True), mode)
         return Gaussians(series.shaped(found.means), series.shaped(found.covariances))
 
     def _fit(self, X: Any, y: Any, random: np.random.Generator) -> Fit:
@@ -101,7 +102,7 @@ class KalmanFilter(LatentModel):
             check_choice("each name in learn", name, LinearSystem._fields)
         if learn is not None and not hasattr(self, "parameters_"):
             raise ValueError("learn needs parameters to start from: make the model with from_parameters")
-        series = Series.of(X, None, missing=True) if learn is None else self._series(X)
+        series = Series.of(X, None, missing=True) if learn is None else self._series(X, missing=True)
         if max(self.n_states, series.rows.shape[1]) > _MAX_SIZE:
             raise DataError(f"EM takes at most {_MAX_SIZE:,} states and columns; steps must be the rows of X")
         require_memory(32 * len(series.rows) * self.n_states**2, "the states' covariances")

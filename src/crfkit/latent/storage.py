@@ -18,4 +18,5 @@ def from_parts(header: dict[str, Any], arrays: dict[str, Array]) -> LatentModel:
     require(header["model"] in _CLASSES, f"it holds a model of the unknown kind {header['model']!r}")
     model = _CLASSES[header["model"]].from_parameters(**header["settings"] | arrays)
     vars(model).update({name: header["info"][name] for name in OUTCOME if name in header["info"]})
+    model.columns_ = tuple(map(str, header["info"].get("columns_", ())))
     return model

@@ -61,10 +61,8 @@ def image_shifts(shape: tuple[int, ...], reach: int) -> tuple[Array, Array]:
     for size in shape:
         check_number(f"each side of an image that shifts by {reach}", size, 2 * reach + 1, whole=True)
     require_memory(16 * np.prod(shape, dtype=float) * (2 * reach + 1) ** len(shape), "the shifts")
-    pixels, offsets = (
-        np.arange(np.prod(shape)).reshape(shape),
-        list(product(range(-reach, reach + 1), repeat=len(shape))),
-    )
+    pixels = np.arange(np.prod(shape)).reshape(shape)
+    offsets = list(product(range(-reach, reach + 1), repeat=len(shape)))
     return np.array([np.roll(pixels, each, range(len(shape))).ravel() for each in offsets]), np.array(offsets)
 
 
@@ -118,7 +116,7 @@ class TransformedComponents(LatentModel):
         return np.take_along_axis(images, self.transformations_[chosen].astype(int), axis=1), chosen
 
     def _batches(self, X: Any) -> list[Array]:
-        return batches(table(X, self.n_features_in_), self.transformations_.size)
+        return batches(self._table(X), self.transformations_.size)
 
     def _fit(self, X: Any, y: Any, random: np.random.Generator) -> Fit:
         check_components(self.n_components, rows := table(X, None))
@@ -129,9 +127,8 @@ class TransformedComponents(LatentModel):
 
         def expect(model: Transformed) -> tuple[_Moments, float]:
             parts, losses = zip(*(_moments(model, each) for each in batches(rows, moves.size)), strict=True)
-            return _Moments._make(map(sum, zip(*parts, strict=True))), sum(losses) - _SMOOTHING * np.log(
-                model.weights
-            ).sum()
+            penalty = -_SMOOTHING * np.log(model.weights).sum()
+            return _Moments._make(map(sum, zip(*parts, strict=True))), sum(losses) + penalty
 
         def maximise(sums: _Moments) -> Transformed:
             slopes, counts = divided(sums.products.T, sums.of_factors).T, sums.counts + _SMOOTHING
@@ -148,9 +145,8 @@ class TransformedComponents(LatentModel):
 
     def _adopt(self, arrays: dict[str, Array]) -> dict[str, int]:
         sizes = super()._adopt(arrays)
-        self.transformations = (
-            self.transformations_.astype(int) if self.transformations is None else self.transformations
-        )
+        if self.transformations is None:
+            self.transformations = self.transformations_.astype(int)
         return sizes
 
     def _check_parameters(self, parameters: Transformed) -> None:

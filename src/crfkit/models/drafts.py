@@ -127,11 +127,8 @@ def _label_weights(given: Any, columns: Sequence[LabelColumn]) -> Array:
         shares = sets / sets.sum(axis=1, keepdims=True)
         counts = agreed(np.bincount(rows, minlength=len(sets)) @ (shares * ~sets.all(axis=1, keepdims=True)), summed)
         balanced = counts.sum() / max(np.count_nonzero(counts), 1) / counts.clip(1) if counts.any() else counts + 1
-        found.append(
-            (shares @ (balanced if given == "balanced" else [named.get(str(each), 1.0) for each in column.labels]))[
-                rows
-            ]
-        )
+        by_label = balanced if given == "balanced" else [named.get(str(each), 1.0) for each in column.labels]
+        found.append((shares @ by_label)[rows])
     if not agreed(any(weights.any() for weights in found), any):
         raise ValueError("class_weight gives every label the weight 0")
     return np.column_stack(found).ravel()

@@ -71,6 +71,5 @@ def generate(model: Any, length: int, n: int, random_state: int | None) -> tuple
         columns.append(np.array(variable.values, object)[drawn.clip(0, len(table) - 1)])
     for each, means, variances in zip(observer.gaussians, parameters.means, parameters.variances, strict=True):
         columns.append(each.centre + each.scale * random.normal(means[states], np.sqrt(variances)[states]))
-    return [_as_tokens(model, [column[k] for column in columns]) for k in range(n)], np.array(model.labels, object)[
-        states
-    ].tolist()
+    X = [_as_tokens(model, [column[k] for column in columns]) for k in range(n)]
+    return X, np.array(model.labels, object)[states].tolist()

@@ -133,9 +133,8 @@ def _settle_partial(
     layout = ChainLayout(len(labels), NO_WEIGHTS, NO_WEIGHTS, NO_WEIGHTS, allowed)
     chain = layout.bind(Batch(offsets, np.zeros(len(rows) + 1, np.int64), np.zeros(0, np.int32)), np.float64)
     ids = best_labels(chain, np.zeros(layout.size), Changes(np.where(sets, np.log1p(shares), -np.inf), rows))
-    for token in np.flatnonzero(~sets[rows, ids] | _clashes(allowed, np.eye(len(labels), dtype=bool), ids, offsets))[
-        :1
-    ]:
+    is_wrong = ~sets[rows, ids] | _clashes(allowed, np.eye(len(labels), dtype=bool), ids, offsets)
+    for token in np.flatnonzero(is_wrong)[:1]:
         raise DataError(
             f"sequence {numbers[offsets.searchsorted(token, 'right') - 1]}: no labelling in {scheme} fits its partial "
             "labels; correct them, or turn span_constraints off"
@@ -154,6 +153,5 @@ def candidates_of(columns: Sequence[tuple[Array, Array]], states: Array) -> tupl
     chosen, sizes = np.column_stack(rows).ravel(), np.where(is_free, 0, sets.sum(axis=1))
     members = np.where(np.arange(sizes.max()) < sizes[:, None], np.argsort(~sets, axis=1)[:, : sizes.max()], -1)
     numbers = np.select([sizes[chosen] == 1, is_free[chosen]], [states, n + n_sets], n + chosen).astype(np.int32)
-    return Changes(state_sets(n, sets), numbers), np.where(sizes[:, None] > 1, members, -1).astype(np.int32).T[
-        : sizes.max() * (sizes.max() > 1), chosen
-    ]
+    alternatives = np.where(sizes[:, None] > 1, members, -1).astype(np.int32).T
+    return Changes(state_sets(n, sets), numbers), alternatives[: sizes.max() * (sizes.max() > 1), chosen]
