@@ -7,6 +7,7 @@ import copy
 import math
 from contextlib import nullcontext
 
+import numpy as np
 import pytest
 import torch
 import torchcrf
@@ -325,3 +326,21 @@ def test_bad_values_are_located(either_path):
 def test_bad_arguments_are_refused(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call(torch.zeros(5, 2, 3), torch.zeros(5, 2, dtype=torch.long))
+
+
+@pytest.mark.parametrize("labels", [{"I-x": 2, "B-x": 1, "O": 0}, dict(enumerate(BIO)), set(BIO)])
+def test_labels_without_an_order_are_refused(labels):
+    with pytest.raises(TypeError, match="in the order of the tags' numbers"):
+        CRF(3, labels=labels)
+
+
+@pytest.mark.parametrize("layer", [CRF(3), SemiMarkovCRF(3, 2)])
+def test_parameters_may_have_another_half_type_than_autocast(layer):
+    layer, emissions = copy.deepcopy(layer).half(), torch.randn(4, 2, 3)
+    with torch.autocast("cpu", torch.bfloat16):
+        found = layer.log_partition(emissions)
+    assert_close(found, layer.log_partition(emissions))
+
+
+def test_n_may_be_a_numpy_integer():
+    assert len(CRF(3).decode_nbest(torch.randn(4, 2, 3), np.int64(2))[0]) == 2

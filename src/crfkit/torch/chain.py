@@ -1,6 +1,7 @@
 """The linear-chain layer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
+from numbers import Integral
 
 import torch
 from torch import Tensor
@@ -44,6 +45,8 @@ class CRF(Layer):
         super().__init__(num_tags, batch_first)
         if labels is None and scheme is not None:
             raise ValueError("a scheme needs labels, the names of the tags")
+        if isinstance(labels, Mapping | Set):
+            raise TypeError(f"labels must be a list in the order of the tags' numbers, not a {type(labels).__name__}")
         if labels is not None and len(labels) != num_tags:
             raise ValueError(f"there are {len(labels)} labels for {num_tags} tags")
         self.scheme = None if labels is None else _choose_scheme(labels, scheme)
@@ -55,7 +58,7 @@ class CRF(Layer):
         return f"num_tags={self.num_tags}" + (f", scheme={self.scheme!r}" if self.scheme else "")
 
     def _links_like(self, scores: Tensor) -> Tensor:
-        links, allowed = self._links().to(scores.dtype), self._allowed
+        links, allowed = self._links(scores.dtype), self._allowed
         return links if allowed is None else forbid(links, allowed.to(links.device))
 
     def _best(self, scores: Tensor, mask: Tensor | None, n: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -99,10 +102,10 @@ class CRF(Layer):
 
         Where a sequence has fewer labellings, the rest are all `pad`, with -inf.
         """
-        if not isinstance(n, int) or not 1 <= n <= MAX_N_BEST:
+        if not isinstance(n, Integral) or not 1 <= n <= MAX_N_BEST:
             raise ValueError(f"n must be an integer from 1 to {MAX_N_BEST:,}, not {n!r}")
         scores, mask, _ = self._read(emissions, mask, None)
-        values, paths, _ = self._best(scores, mask, n)
+        values, paths, _ = self._best(scores, mask, int(n))
         log_z = torch.ops.crfkit.slopes(scores.detach(), self._links_like(scores).detach(), mask, None)[0]
         paths = spread(paths, mask, pad).masked_fill(values.isneginf()[..., None], pad)
         return self._swap(paths.mT).movedim(2, 0), (values.T - log_z).clamp(max=0).to(scores.dtype)

@@ -68,8 +68,11 @@ class Layer(nn.Module):
         for parameter in self.parameters(recurse=False):
             nn.init.uniform_(parameter, -0.1, 0.1)
 
-    def _links(self) -> Tensor:
-        return torch.vstack([self.transitions, self.start_transitions, self.end_transitions])
+    def _links(self, dtype: torch.dtype) -> Tensor:
+        # Autocast refuses to join tensors of a 16-bit type other than its own.
+        return torch.vstack(
+            [each.to(dtype) for each in (self.transitions, self.start_transitions, self.end_transitions)]
+        )
 
     def _swap(self, tokens: Tensor) -> Tensor:
         """Between the caller's layout and batch first, in either direction."""

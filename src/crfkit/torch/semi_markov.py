@@ -35,7 +35,8 @@ class SemiMarkovCRF(Layer):
         if segment_scores is not None:
             given = self._beside(emissions, "segment_scores", segment_scores, [self.max_length, self.num_tags])
             rows.append(given.to(scores.dtype))
-        return torch.cat(rows, 2), torch.cat([self._links(), self.length_scores]).to(scores.dtype), mask, tags
+        links = torch.cat([self._links(scores.dtype), self.length_scores.to(scores.dtype)])
+        return torch.cat(rows, 2), links, mask, tags
 
     def forward(
         self,
