@@ -1,12 +1,13 @@
 """A model that has no weights yet, and what drafting one for any topology needs."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from crfkit.features.batch import Batch
+from crfkit.features.chunks import length_of
 from crfkit.features.dataset import Dataset, encode_dataset
 from crfkit.features.encoder import Encoder
 from crfkit.features.series import NumericFeatures
@@ -104,6 +105,14 @@ class Draft(NamedTuple):
 Drafter = Callable[[Job, Any, Any, Any], Draft]
 
 
+def first_filled(numbered: Iterable[tuple[int, Any]]) -> tuple[Any, int] | None:
+    """The first sequence that shows the form of the data, and its number. Missing tokens show nothing."""
+    for number, sequence in numbered:
+        if any(token is not None for token in sequence) if type(sequence) is list else length_of(sequence):
+            return sequence, number
+    return None
+
+
 def _label_weights(given: Any, columns: Sequence[LabelColumn]) -> Array:
     """For each variable. A set of candidates weighs their mean."""
     if given != "balanced" and not isinstance(given, Mapping):
@@ -118,11 +127,8 @@ def _label_weights(given: Any, columns: Sequence[LabelColumn]) -> Array:
         shares = sets / sets.sum(axis=1, keepdims=True)
         counts = agreed(np.bincount(rows, minlength=len(sets)) @ (shares * ~sets.all(axis=1, keepdims=True)), summed)
         balanced = counts.sum() / max(np.count_nonzero(counts), 1) / counts.clip(1) if counts.any() else counts + 1
-        found.append(
-            (shares @ (balanced if given == "balanced" else [named.get(str(each), 1.0) for each in column.labels]))[
-                rows
-            ]
-        )
+        by_label = balanced if given == "balanced" else [named.get(str(each), 1.0) for each in column.labels]
+        found.append((shares @ by_label)[rows])
     if not agreed(any(weights.any() for weights in found), any):
         raise ValueError("class_weight gives every label the weight 0")
     return np.column_stack(found).ravel()
