@@ -53,6 +53,12 @@ class EdgeScores(NamedTuple):
     current: Array
     indexes: Array
 
+    @staticmethod
+    def none(n_positions: int) -> "EdgeScores":
+        """With the types that a chain's own have, so that the same compiled kernels serve."""
+        narrow, wide = np.zeros(0, np.int32), np.zeros(0, np.int64)
+        return EdgeScores(np.zeros(n_positions + 1, np.int64), narrow, np.zeros(0), wide, narrow, narrow, wide)
+
 
 def new_lattice(n_labels: int, stride: int, lanes: Lanes, dtype: Any, max_length: int) -> Lattice:
     rows = (max_length + 1) * stride

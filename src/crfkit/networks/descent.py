@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -28,7 +27,7 @@ def minimise(loss: Loss, start: Array, c2: float, max_iter: int, tol: float) -> 
     began, history, ones = time.perf_counter(), list[dict[str, float]](), np.ones(len(start))
     # No weight is padding, and none is shared.
     slots = np.arange(len(start), dtype=np.uint32)
-    unknowns: Any = Unknowns(slots=slots, counts=ones, units=ones, copies=ones, size=len(start), dtype=np.float64)
+    unknowns = Unknowns(slots=slots, counts=ones, units=ones, copies=ones, size=len(start), dtype=np.float64)
     optimiser = QuasiNewton(objective, unknowns, 0.0, c2, start, ones, min(_MEMORY, max_iter + 1), Threads(1))
     reason = out_of_iterations(max_iter)
     for iteration in range(1, max_iter + 1):

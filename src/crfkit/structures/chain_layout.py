@@ -95,9 +95,7 @@ class ChainLayout(Layout):
 
     def _chain(self, example_offsets: Array, tokens: TokenFeatures, edges: EdgeScores | None) -> Chain:
         barriers = self._barriers.astype(tokens.row_values.dtype, copy=False)
-        edges = edges or EdgeScores(
-            np.zeros_like(tokens.row_offsets), np.zeros(0, np.int32), np.zeros(0), *self._edge_tables
-        )
+        edges = edges or EdgeScores.none(len(tokens.row_offsets) - 1)
         return Chain(self.is_local, self.n_labels, example_offsets, tokens, edges, barriers, barriers[-self.stride :])
 
     def _bind_edges(self, batch: Batch) -> EdgeScores:

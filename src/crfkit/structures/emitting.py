@@ -38,10 +38,8 @@ class Emitting(NamedTuple):
 
     @staticmethod
     def of(observations: Observations, n_categories: int, n_states: int) -> "Emitting":
-        (batch, numbers), stride, none = observations, _stride_for(n_states), np.zeros(0, np.int32)
-        edges = EdgeScores(
-            np.zeros(batch.n_tokens + 1, np.int64), none, np.zeros(0), wide := np.zeros(0, np.int64), none, none, wide
-        )
+        (batch, numbers), stride = observations, _stride_for(n_states)
+        edges = EdgeScores.none(batch.n_tokens)
         entries = batch.token_offsets, batch.attributes, numbers, (stride + 2 + n_categories) * stride
         return Emitting(
             batch.example_offsets,

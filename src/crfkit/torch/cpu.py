@@ -21,7 +21,7 @@ from crfkit.torch.segment_kernels import segment_best, segment_slopes
 # About a millisecond's work, in passes x tokens x labels x labels. For less, a thread costs what it saves.
 CELLS_PER_THREAD = 25_000_000
 
-_NO_INDEXES, _NO_TAGS = np.zeros(0, np.int32), np.zeros((0, 0), np.int64)
+_NO_TAGS = np.zeros((0, 0), np.int64)
 
 
 class _Job:
@@ -50,7 +50,7 @@ class _Job:
             values.fill(math.nan)
             return
         dtype, length, stride = self.links.dtype, self.length, self.stride
-        edges = EdgeScores(np.zeros(length + 1, np.int32), *[_NO_INDEXES] * 6)
+        edges = EdgeScores.none(length)
         shared = self.links.ravel(), np.zeros(stride * stride, dtype), edges
 
         def run_part(part: slice) -> None:

@@ -16,7 +16,7 @@ from crfkit.runtime.executor import Executor
 from crfkit.runtime.jit import Array, kernel
 from crfkit.runtime.memory import aligned_zeros, balanced_ranges
 from crfkit.runtime.simd import load, maximum, splat, store, total, where_positive
-from crfkit.structures.problem import Problem
+from crfkit.structures.problem import Unknowns
 from crfkit.training.curvature import BLOCK, LANES, WIDTH, Curvature, add_products, combine
 
 # From padded weights to the loss, and rows whose sum is its padded gradient.
@@ -116,7 +116,7 @@ class QuasiNewton:
     def __init__(
         self,
         objective: Objective,
-        problem: Problem,
+        problem: Unknowns,
         c1: float,
         c2: float,
         start: Array,
