@@ -129,7 +129,9 @@ def _readings(program: Program, names: Names, strings: Vocabulary) -> list[tuple
         own = next(k for k, prefix in enumerate(prefixes) if head.startswith(prefix))
         members, (first, last) = order[starts[own] : starts[own + 1]], program.rule_offsets[rule : rule + 2].tolist()
         if first == last:
-            found.append((whole := members[lengths[members] == len(head)], np.zeros((len(whole), 0), np.int32)))
+            whole = members[lengths[members] == len(head)]
+            whole = whole[np.array([name == head for name in names.select(whole).pieces()], bool)]
+            found.append((whole, np.zeros((len(whole), 0), np.int32)))
             continue
         room, n_bytes = (_WAYS_TO_SPLIT * int(size) + 10_000 for size in (len(members), lengths[members].sum()))
         pieces, owners = (

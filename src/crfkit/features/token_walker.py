@@ -130,9 +130,9 @@ class TokenReader:
         for column, lexicon, own, new in zip(self._columns, self._lexicons, self._own_views, new_words, strict=True):
             if new:
                 seen = {View(column, ()): (words := list(set(new)))}
+                new.clear()  # first, so that a failure is not met again by the next call
                 rows = self._digits_of([self._expander.words_of(self._expander.views[k], seen) for k in own], own)
                 lexicon.update(zip(words, rows.view(f"V{4 * len(own)}").ravel().tolist(), strict=True))
-                new.clear()
 
     def forget_if_full(self) -> None:
         for lexicon in self._lexicons:

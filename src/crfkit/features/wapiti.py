@@ -7,6 +7,7 @@ from collections.abc import Callable
 from crfkit.errors import DataError
 from crfkit.features.rules import AFTER_LAST, AT_TOKEN, BEFORE_FIRST, Macro, Rule, View, split_rule
 from crfkit.features.transforms import Transform
+from crfkit.runtime.names import utf8
 
 OWN_FORMS = re.compile(r"^[ub*]|%[tmXTM]\[|%x\[@", re.MULTILINE)
 
@@ -46,7 +47,7 @@ def _parse_macro(match: re.Match[str]) -> Macro:
 
 def _translate(pattern: str) -> re.Pattern[bytes]:
     """There are no groups, brackets or +, and * takes as little as it can."""
-    source = pattern.encode(errors="surrogateescape")
+    source = utf8(pattern)
     parts = [b"^"] * source.startswith(b"^")
     for match in _ATOM.finditer(source, len(parts)):
         atom, repeat, stray = match.groups()
@@ -68,7 +69,7 @@ def function_of(transform: Transform) -> Callable[[str], str]:
     search = _translate(str(transform.argument)).search
 
     def apply(word: str) -> str:
-        match = search(word.encode(errors="surrogateescape"))
+        match = search(utf8(word))
         if transform.name == "t":
             return "true" if match else "false"
         return match[0].decode(errors="surrogateescape") if match else ""

@@ -13,7 +13,7 @@ from crfkit.runtime.memory import offsets_of
 SLACK = 32
 
 
-def _utf8(string: str) -> bytes:
+def utf8(string: str) -> bytes:
     """Escaped bytes, as Wapiti's patterns leave when they cut a character, become bytes again."""
     try:
         return string.encode(errors="surrogateescape")
@@ -43,7 +43,7 @@ class Names(NamedTuple):
         joined = "".join(strings)
         if joined.isascii():
             return Names.of_bytes(joined.encode(), offsets_of(np.fromiter(map(len, strings), np.int64)))
-        return Names.of_pieces(list(map(_utf8, strings)))
+        return Names.of_pieces(list(map(utf8, strings)))
 
     @staticmethod
     def of_pieces(pieces: Sequence[bytes]) -> "Names":
@@ -77,7 +77,7 @@ class Names(NamedTuple):
 
     def start_with(self, prefix: str, whole: bool = False) -> Array:
         """Which names begin with `prefix`, or, if `whole`, equal it."""
-        wanted, lengths = _utf8(prefix), np.diff(self.offsets)
+        wanted, lengths = utf8(prefix), np.diff(self.offsets)
         found = np.flatnonzero(lengths == len(wanted) if whole else lengths >= len(wanted))
         for at, byte in enumerate(wanted):
             found = found[self.text[self.offsets[found] + at] == byte]
