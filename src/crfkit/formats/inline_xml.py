@@ -12,15 +12,31 @@ Pieces = list[tuple[str, str | None]]
 
 _MAX_STRAY_SHARE = 0.05
 _TAG = re.compile(r"<(/?)([^\W\d][\w.:-]*)(?:\s[^<>]*)?>")
+_DECLARATION = re.compile(r"\s*<\?xml\s+(?:version|encoding)")
 _ENTITY = re.compile(r"&(?:#\d{1,7}|#x[0-9a-fA-F]{1,6}|\w{1,32});")
 _RECORD_MARK = re.compile(r"<NEWREFERENCE>[^<]*")
 
 
-def has_inline_tags(lines: list[str]) -> bool:
-    """Whether these lines open a document, or one of them has both a tag and its end."""
-    tags = [[match.groups() for match in _TAG.finditer(line)] for line in lines]
-    is_closed = any({("/", name) for slash, name in found if not slash} & set(found) for found in tags)
-    return lines[0].lstrip().startswith("<?xml") or (is_closed and "<" in lines[0])
+def _closes_a_tag(line: str) -> bool:
+    tags = set(_TAG.findall(line))
+    return any(not slash and ("/", name) in tags for slash, name in tags)
+
+
+def _are_columns(lines: list[str]) -> bool:
+    """Tokens may be markup. Their lines then all have tabs, or are equally wide and mostly close no tag."""
+    if all("\t" in line.strip() for line in lines) and not all("<" in line.rpartition("\t")[2] for line in lines):
+        return True
+    widths = {len(line.split()) for line in lines}
+    if len(widths) > 1 or any(line[0].isspace() for line in lines):
+        return False
+    return 2 * sum(map(_closes_a_tag, lines)) <= len(lines) and not all(line.rstrip().endswith(">") for line in lines)
+
+
+def has_inline_tags(first_line: str, lines: list[str]) -> bool:
+    """Whether the file opens a document, or one of these `lines`, which are no comments, has a tag and its end."""
+    if _DECLARATION.match(first_line):
+        return True
+    return "<" in first_line and any(map(_closes_a_tag, [first_line, *lines])) and not _are_columns(lines)
 
 
 def _document(root: ElementTree.Element, reading: Reading) -> Iterator[Pieces]:

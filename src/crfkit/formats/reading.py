@@ -67,7 +67,7 @@ def detect_format(head: list[str], options: ReadOptions) -> str:
         return "json"
     if _SVM_HMM.match(lines[0]):
         return "svm-hmm"
-    if has_inline_tags(filled):
+    if has_inline_tags(filled[0], lines):
         return "xml"
     if not options.like and find_series_header(head, options, certain=False):
         return "series"
