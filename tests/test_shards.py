@@ -1,5 +1,6 @@
 import random
 import re
+import signal
 
 import numpy as np
 import pytest
@@ -7,7 +8,18 @@ from cases import CASES, SMALL, named
 from samples import column_text, entities, noisy_dicts
 from sklearn.base import clone
 
-from crfkit import MEMM, BoostedCRF, ChainCRF, DataError, Files, NumericFeatures, SemiMarkovCRF, SkipChainCRF, load
+from crfkit import (
+    MEMM,
+    BoostedCRF,
+    ChainCRF,
+    DataError,
+    Files,
+    NumericFeatures,
+    SemiMarkovCRF,
+    SkipChainCRF,
+    load,
+    read_corpus,
+)
 from crfkit.features import parts
 from crfkit.runtime.stores import in_tree
 
@@ -142,3 +154,38 @@ def test_the_command_takes_many_files_and_shards_what_is_too_large(crfkit, tmp_p
     assert loss("all") == (expected, True)
     assert "--cv needs" in crfkit("train", "all", "--cv", 2, "--shard-dir", "scratch", status=1).stderr
     assert "read twice" in crfkit("train", "-", "-o", "model", "--shard-dir", "scratch", status=1).stderr
+
+
+def test_a_series_is_standardised_and_binned_by_all_its_files(tmp_path, monkeypatch):
+    rng, numeric = np.random.default_rng(0), NumericFeatures(bins=3, lags=[1])
+    for k in range(3):
+        rows = (f"{x + 50 * k:.3f},{k * x:.3f},{'ab'[int(x > 0)]}\n" for x in rng.normal(size=20))
+        (tmp_path / f"{k}.csv").write_text("level,flow,state\n" + "".join(rows))
+    paths, estimator = sorted(tmp_path.glob("*.csv")), ChainCRF(numeric=numeric, **TIGHT)
+    corpora = list(map(read_corpus, paths))
+    X, y = [each.X[0] for each in corpora], [each.y[0] for each in corpora]
+    assert_same(clone(estimator).fit(Files(paths)), whole := clone(estimator).fit(X, y))
+    assert_same(clone(estimator).fit(X, y, [1, 0, 2], shard_dir=tmp_path), clone(estimator).fit(X, y, [1, 0, 2]))
+    monkeypatch.setattr("crfkit.features.row_sample.MAX_ROWS", 30)
+    level, exact = (each.model_.encoder.series.columns[0] for each in (estimator.fit(Files(paths)), whole))
+    assert 0 < abs(level.centre - exact.centre) < exact.scale / 3
+    paths[2].write_text(paths[2].read_text() + "oops,1,a\n")
+    with pytest.raises(DataError, match=r"2\.csv: sequence 0, position 20: column level"):
+        estimator.fit(Files(paths))
+
+
+def test_a_part_with_only_unknown_labels_is_read_like_the_rest(tmp_path):
+    tagged, unknown, path = "a B-X\nb I-X\nc O\n\n" * 4, "a ?\nd ?\n\n" * 12, tmp_path / "data"
+    path.write_text(tagged + unknown)
+    corpus = read_corpus(path)
+    assert_same(ChainCRF(**TIGHT).fit(Files(path)), ChainCRF(**TIGHT).fit(corpus.X, corpus.y))
+    path.write_text(unknown + tagged)
+    with pytest.warns(match="is read as a label"), pytest.raises(DataError, match="give --partial"):
+        ChainCRF().fit(Files(path))
+
+
+def test_a_terminated_command_removes_its_shards(crfkit, tmp_path, monkeypatch):
+    (tmp_path / "data").write_text(column_text(*entities()), "utf-8")
+    monkeypatch.setattr("crfkit.models.sharded_fitting.fit_draft", lambda *_: signal.raise_signal(signal.SIGTERM))
+    crfkit("train", "data", "-o", "model", "--shard-dir", "scratch", status=128 + signal.SIGTERM)
+    assert not list((tmp_path / "scratch").iterdir())

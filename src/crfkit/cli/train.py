@@ -1,5 +1,7 @@
 """`crfkit train`."""
 
+import signal
+import sys
 from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import replace
@@ -77,6 +79,10 @@ def run_training(
         recipe.tell(f"The data may not fit in memory, so its shards lie in {shard_dir} while it trains.")
     with ExitStack() as stack:
         store = None
+        if shard_dir:
+            # By default `kill` would end the process at once, and leave the shards on the disk.
+            usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+            stack.callback(signal.signal, signal.SIGTERM, usual)
         if shard_dir or scheduler:
             client = stack.enter_context(connect(scheduler)) if scheduler else None
             store = stack.enter_context(opened_store(client, shard_dir, stack.enter_context(Threads(recipe.n_jobs))))

@@ -18,7 +18,7 @@ from crfkit.features.forest import Forest
 from crfkit.features.functions import FunctionFeatures
 from crfkit.features.items import encode_items, with_missing_named
 from crfkit.features.observer import Observations, Observer
-from crfkit.features.series import NumericFeatures, Series, is_badly_scaled
+from crfkit.features.series import NumericFeatures, Series, cells_of, is_badly_scaled
 from crfkit.features.shard import Chunk, Shard, joined
 from crfkit.features.template import Template
 from crfkit.features.variables import column_kinds, observer_of_attributes, observer_of_columns, typed_columns
@@ -139,6 +139,10 @@ class Encoder:
         data = self._as_matrices(whole), self.n_columns, self.column_names
         options = options or (NumericFeatures() if is_badly_scaled(*data) else None)
         return replace(self, series=Series.fitted(options, *data) if options else None)
+
+    def cells(self, chunk: Chunk) -> Array:
+        """For dense arrays: all their rows."""
+        return cells_of(self._as_matrices(chunk), self.n_columns, self.column_names)
 
     def with_observer(self, emissions: str, whole: Chunk) -> "Encoder":
         """Each column is a variable, unless there is a template or the arrays are sparse."""

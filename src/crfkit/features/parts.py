@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from operator import length_hint
 from typing import Any, NamedTuple
 
@@ -92,8 +92,22 @@ class Peekable:
         yield from self._parts
 
 
+@dataclass(frozen=True)
+class _Held:
+    """Parts that can be read again."""
+
+    X: Any
+    y: Any
+    weights: Any
+
+    def __iter__(self) -> Iterator[Part]:
+        return parts_of(self.X, self.y, self.weights)
+
+
 def sources_of_objects(X: Any, y: Any, sample_weight: Any, count: int) -> list[Iterable[Part]]:
     """At most `count`, of about equal size. For more than one, all the data is held."""
+    if count == 1 and isinstance(X, Sequence | np.ndarray) and isinstance(y, Sequence | np.ndarray):
+        return [_Held(X, y, None if sample_weight is None else checked_weights(sample_weight))]
     if count == 1:
         return [Peekable(parts_of(X, y, sample_weight))]
     parts = list(parts_of(X, y, sample_weight))
@@ -113,6 +127,8 @@ class Files:
             raise DataError("shards are made from files that can be read twice, and not from standard input")
         self.paths = list(map(os.path.abspath, paths))
         self.options = read_options(**options)
+        if not self.options.labelled:
+            raise ValueError("Files are for training, which needs their labels")
         if not self.paths:
             raise DataError("there is no data: the list of files is empty")
 
@@ -154,11 +170,19 @@ class _Shares:
 
     def __iter__(self) -> Iterator[Part]:
         for path, options, low, high in self.shares:
-            first = 0
-            for corpus in read_in_parts(path, options, PART_TOKENS / (high - low), self.kind == "skip-chain"):
-                columns = *corpus.arranged(self.kind), corpus.example_weights(self.kind)
-                hashes = np.arange(first, first + len(columns[0])) * _GOLDEN_RATIO % 1
-                kept = np.flatnonzero((low <= hashes) & (hashes < high))
-                X, y, weights = ([column[k] for k in kept.tolist()] for column in columns)
-                yield Part(X, y, weights, (first + kept).tolist(), path, corpus.problems)
-                first += len(hashes)
+            # A small share is gathered from many reads, so that the rest of the file is never held.
+            pieces = self._pieces(path, options, low, high)
+            while group := list(islice(pieces, round(1 / (high - low)))):
+                X, y, weights, numbers, problems = (
+                    list(chain.from_iterable(each)) for each in zip(*group, strict=True)
+                )
+                yield Part(X, y, weights, numbers, path, problems)
+
+    def _pieces(self, path: str, options: ReadOptions, low: float, high: float) -> Iterator[tuple[list[Any], ...]]:
+        first = 0
+        for corpus in read_in_parts(path, options, PART_TOKENS, self.kind == "skip-chain"):
+            columns = *corpus.arranged(self.kind), corpus.example_weights(self.kind)
+            hashes = np.arange(first, first + len(columns[0])) * _GOLDEN_RATIO % 1
+            kept = np.flatnonzero((low <= hashes) & (hashes < high))
+            yield *([column[k] for k in kept.tolist()] for column in columns), (first + kept).tolist(), corpus.problems
+            first += len(hashes)

@@ -11,7 +11,7 @@ from crfkit.errors import DataError
 from crfkit.formats.examples import Example, Reading, ReadOptions, warn_of
 from crfkit.formats.graphs import Graph, Links, Tree, as_graph, as_tree
 from crfkit.formats.numeric_rows import Table
-from crfkit.formats.partial_labels import look_partial, partial_label
+from crfkit.formats.partial_labels import PartialMarks, partial_label
 from crfkit.formats.reading import open_examples
 from crfkit.formats.selection import Column, Selection
 from crfkit.formats.text import FilePath
@@ -139,12 +139,13 @@ def read_in_parts(path: FilePath, options: ReadOptions, n_tokens: float, by_docu
     """Each part but the last has at least so many tokens, and has the `problems` that came up in reading it."""
     held, starts, size, is_new_document = list[Example](), list[int](), 0, True
     with open_examples(path, options) as (examples, reading):
+        marks = PartialMarks(reading.name)
         for example in examples:
             is_new_document |= example.starts_document
             if not example.tokens:
                 continue
             if size >= n_tokens and (is_new_document or not by_document):
-                yield _corpus_of(held, starts, reading)
+                yield _corpus_of(held, starts, reading, marks)
                 held, starts, size = [], [], 0
             if is_new_document or not held:
                 starts.append(len(held))
@@ -152,12 +153,12 @@ def read_in_parts(path: FilePath, options: ReadOptions, n_tokens: float, by_docu
             size, is_new_document = size + len(example.tokens), False
         if not held:
             raise DataError(f"{reading.name} holds no data")
-        yield _corpus_of(held, starts, reading)
+        yield _corpus_of(held, starts, reading, marks)
 
 
-def _corpus_of(examples: list[Example], starts: list[int], reading: Reading) -> Corpus:
+def _corpus_of(examples: list[Example], starts: list[int], reading: Reading, marks: PartialMarks) -> Corpus:
     options, y = reading.options, [example.labels or [] for example in examples]
-    if options.partial or (options.partial is None and look_partial(set(chain.from_iterable(y)), reading.name)):
+    if options.partial or (options.partial is None and marks.are_partial(chain.from_iterable(y))):
         y = [list(map(partial_label, labels)) for labels in y]
     problems, reading.problems = reading.problems, []
     return Corpus(

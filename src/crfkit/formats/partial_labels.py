@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
+from crfkit.errors import DataError
 from crfkit.labels.spans import parse_tags
 
 _UNKNOWN = ("?", "_", "")
@@ -19,15 +20,24 @@ def partial_label(label: Any) -> Any:
     )
 
 
-def look_partial(labels: Iterable[Any], source: str) -> bool:
-    """Only among span tags can these marks not be labels themselves."""
-    given = {each for label in labels for each in (label if isinstance(label, tuple) else [label])}
-    if not (marked := {label for label in given if label != "_" and partial_label(label) != label}):
-        return False
-    if parse_tags([*given - marked, *(each for label in marked for each in partial_label(label) or ())]):
-        return True
-    if "?" in marked:
-        warnings.warn(
-            f"{source}: ? is read as a label; if it means unknown, give --partial, or partial=True", stacklevel=2
-        )
-    return False
+class PartialMarks:
+    """Whether one file has partial labels. Only among span tags can these marks not be labels themselves."""
+
+    def __init__(self, source: str) -> None:
+        self._source, self._given = source, set[Any]()
+        self._verdict: bool | None = None
+
+    def are_partial(self, labels: Iterable[Any]) -> bool:
+        """For each part of the file in turn. It raises if a part shows that those before were misread."""
+        self._given |= {each for label in set(labels) for each in (label if isinstance(label, tuple) else [label])}
+        if not (marked := {label for label in self._given if label != "_" and partial_label(label) != label}):
+            return False
+        members = (each for label in marked for each in partial_label(label) or ())
+        verdict = parse_tags([*self._given - marked, *members]) is not None
+        advice = "give --partial, or partial=True"
+        if self._verdict not in (None, verdict):
+            raise DataError(f"{self._source}: if ? and A|B are partial labels, {advice}; if not, --no-partial")
+        if self._verdict is None and not verdict and "?" in marked:
+            warnings.warn(f"{self._source}: ? is read as a label; if it means unknown, {advice}", stacklevel=2)
+        self._verdict = verdict
+        return verdict

@@ -5,7 +5,7 @@ model's layout, and each shard is then bound to the part of that layout that it 
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -15,7 +15,8 @@ import numpy as np
 from crfkit.errors import DataError, NoData, renumbered
 from crfkit.features.dataset import Dataset
 from crfkit.features.encoder import Encoder
-from crfkit.features.parts import Part
+from crfkit.features.parts import Part, Peekable
+from crfkit.features.row_sample import RowSample
 from crfkit.features.vocabulary import Vocabulary
 from crfkit.formats.examples import warn_of
 from crfkit.models.drafts import Draft, Drafter, Job
@@ -43,6 +44,17 @@ class _ShardJob(Job):
         if self.dataset is None:
             raise _Encoded(super().encode(X, y, sample_weight), X)
         return self.dataset
+
+
+@dataclass(frozen=True)
+class _SamplingJob(Job):
+    """It stops a draft with a sample of the rows in place of the dataset."""
+
+    part: Any = None
+
+    def encode(self, X: Any, y: Any, sample_weight: Any) -> Dataset:
+        assert self.encoder
+        raise _Encoded(RowSample.of(self.encoder, self.part, X, y, sample_weight), X)
 
 
 class _Question(NamedTuple):
@@ -77,7 +89,7 @@ def _locating(part: Part) -> Iterator[None]:
         raise type(error)(f"{part.source}: {message}" if part.source else message) from None
 
 
-def _encode(drafter: Drafter, job: Job, part: Part) -> tuple[Dataset, Part] | None:
+def _encode(drafter: Drafter, job: Job, part: Part) -> tuple[Any, Part] | None:
     """None if it has no tokens. A draft that hands X straight on, as it would a generator, never reads it itself."""
     try:
         with _locating(part):
@@ -103,6 +115,21 @@ def _find_conventions(drafter: Drafter, job: Job, source: Any) -> tuple[Encoder,
 def _load(drafter: Drafter, job: Job, answers: list[Any], part: Part) -> tuple[Dataset, Part] | None:
     with replaying(answers):
         return _encode(drafter, job, part)
+
+
+def _sample(drafter: Drafter, job: Job, answers: list[Any], part: Part) -> Any:
+    found = _load(drafter, _SamplingJob(**vars(job), part=part), answers, part)
+    return found and found[0]
+
+
+def _fitted_to_all(drafter: Drafter, job: Job, answers: list[Any], store: Store, sources: Sequence[Any]) -> Any:
+    """The job's encoder, with a series that follows all the data. The first part may be one recording of many."""
+    assert job.encoder
+    samples = store.load(partial(_sample, drafter, job, answers), sources)
+    sample: RowSample = combined(store, RowSample._make, RowSample.merged, samples)
+    with suppress(DataError):  # Encoding meets the same cell, and can say where it is.
+        return sample.refit(job.encoder)
+    return job.encoder
 
 
 def _attempt(drafter: Drafter, job: _ShardJob, answers: list[Any], shard: Any) -> _Question | _Drafted:
@@ -162,7 +189,10 @@ def draft_sharded(drafter: Drafter, job: Job, store: Store, sources: Sequence[It
     found = filter(None, (store.call(partial(_find_conventions, drafter, own), source) for source in sources))
     if not (conventions := next(found, None)):
         raise NoData
-    own, answers = replace(own, encoder=conventions[0], known_names=Names.of([])), conventions[1]
+    encoder, answers = conventions
+    if encoder.series and not (job.encoder and job.encoder.series) and not isinstance(sources[0], Peekable):
+        encoder = _fitted_to_all(drafter, replace(job, encoder=encoder, threads=own.threads), answers, store, sources)
+    own = replace(own, encoder=encoder, known_names=Names.of([]))
     shards = store.load(partial(_load, drafter, own, answers), sources)
     while True:
         attempts = store.map(partial(_attempt, drafter, own, answers), shards)
