@@ -17,7 +17,7 @@ from crfkit.cli.tag_with_lag import tag_with_lag
 from crfkit.cli.tagged_output import as_columns, as_json, as_ranked_columns, heading, write
 from crfkit.errors import DataError, renumbered
 from crfkit.formats.examples import Example, Reading, ReadOptions, in_groups
-from crfkit.formats.graphs import as_graph, as_tree
+from crfkit.formats.graphs import inputs_for
 from crfkit.formats.partial_labels import partial_label
 from crfkit.formats.reading import open_examples
 from crfkit.models.base import Model
@@ -64,13 +64,6 @@ def _documents(examples: Iterable[Example]) -> Iterator[list[Example]]:
             document = []
         document.append(example)
     yield document
-
-
-def _inputs(kind: str, group: list[Example]) -> list[Any]:
-    if kind in ("tree", "graph"):
-        return [(as_tree if kind == "tree" else as_graph)(example.tokens, example.links) for example in group]
-    sequences = [example.tokens for example in group]
-    return [sequences] if kind == "skip-chain" else sequences
 
 
 def _label_columns(reading: Reading) -> tuple[int, ...]:
@@ -142,7 +135,8 @@ def _tagged(model: Model, options: ReadOptions, asked: Questions, overwrite: boo
             if n_tokens := sum(len(example.tokens) for example in group):
                 check_format(model, reading.format, reading.name)
             into = _label_columns(reading) if overwrite and not asked.as_json else ()
-            X, allowed = _inputs(model.kind, group), _pins(model, group, reading) if asked.pinned else None
+            X = inputs_for(model.kind, [each.tokens for each in group], [each.links for each in group])
+            allowed = _pins(model, group, reading) if asked.pinned else None
             try:
                 answers = _answers(model, X, allowed, asked, n_done, n_tokens)
             except (DataError, MemoryError) as error:

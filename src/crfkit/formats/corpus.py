@@ -4,12 +4,12 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain
 from typing import Any
 
 from crfkit.errors import DataError
 from crfkit.formats.examples import Example, Reading, ReadOptions, warn_of
-from crfkit.formats.graphs import Graph, Links, Tree, as_graph, as_tree
+from crfkit.formats.graphs import Graph, Links, Tree, inputs_for
 from crfkit.formats.numeric_rows import Table
 from crfkit.formats.partial_labels import PartialMarks, partial_label
 from crfkit.formats.reading import open_examples
@@ -59,22 +59,20 @@ class Corpus:
 
     def documents(self) -> tuple[list[Any], list[Any]]:
         """X and y, each as a list of documents, which are lists of sequences."""
-        cuts = list(pairwise([*self.document_starts, len(self.X)]))
-        return [self.X[start:end] for start, end in cuts], [self.y[start:end] for start, end in cuts if self.y]
+        X, y = (side and inputs_for("skip-chain", side, self.links, self.document_starts) for side in (self.X, self.y))
+        return X, y
 
     def trees(self) -> list[Tree]:
         """X with the heads of CoNLL-U, or the parents in JSON."""
-        return list(map(as_tree, self.X, self.links))
+        return inputs_for("tree", self.X, self.links)
 
     def graphs(self) -> list[Graph]:
         """X with the edges in JSON."""
-        return list(map(as_graph, self.X, self.links))
+        return inputs_for("graph", self.X, self.links)
 
     def arranged(self, kind: str) -> tuple[list[Any], Any]:
         """X and y as that kind of model takes them."""
-        if kind == "skip-chain":
-            return self.documents()
-        return self.trees() if kind == "tree" else self.graphs() if kind == "graph" else self.X, self.y or None
+        return self.documents() if kind == "skip-chain" else (inputs_for(kind, self.X, self.links), self.y or None)
 
     def example_weights(self, kind: str) -> list[float]:
         return [self.weights[k] for k in self.document_starts] if kind == "skip-chain" else self.weights

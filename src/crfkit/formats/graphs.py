@@ -1,6 +1,7 @@
 """The input of the models whose examples bring their own edges."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -115,7 +116,7 @@ class Links(NamedTuple):
     given: dict[str, Any]
 
 
-def as_tree(tokens: list[Any], links: Links | None) -> Tree:
+def _as_tree(tokens: list[Any], links: Links | None) -> Tree:
     if not tokens:
         return Tree([], [])
     if not links or not {"parents", "heads"} & links.given.keys():
@@ -135,7 +136,7 @@ def as_tree(tokens: list[Any], links: Links | None) -> Tree:
     )
 
 
-def as_graph(tokens: list[Any], links: Links | None) -> Graph:
+def _as_graph(tokens: list[Any], links: Links | None) -> Graph:
     if not tokens:
         return Graph([], [])
     if not links or "edges" not in links.given:
@@ -147,3 +148,13 @@ def as_graph(tokens: list[Any], links: Links | None) -> Graph:
         given.get("edge_features"),
         given.get("edge_types"),
     )
+
+
+def inputs_for(
+    kind: str, sequences: list[Any], links: list[Links | None], document_starts: Sequence[int] = (0,)
+) -> list[Any]:
+    """A file's sequences as the examples of that kind of model."""
+    if kind == "skip-chain":
+        return [sequences[start:end] for start, end in pairwise([*document_starts, len(sequences)])]
+    build = {"tree": _as_tree, "graph": _as_graph}.get(kind)
+    return list(map(build, sequences, links)) if build else sequences

@@ -53,10 +53,7 @@ class Segmentation(NamedTuple):
 
     def positions(self, ids: NDArray[Any], offsets: NDArray[Any]) -> NDArray[Any]:
         """Each token's place in its segment, from 0."""
-        joined = np.zeros(len(ids) + 1, bool)
-        joined[1:-1] = self.tags.continues(ids[:-1], ids[1:])
-        joined[offsets] = False
-        tokens = np.arange(len(ids))
+        joined, tokens = self.tags.joins(ids, offsets), np.arange(len(ids))
         return tokens - np.maximum.accumulate(np.where(joined[:-1], 0, tokens))
 
     def states(self, ids: NDArray[Any], offsets: NDArray[Any], max_lengths: NDArray[Any]) -> NDArray[Any]:

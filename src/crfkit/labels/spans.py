@@ -38,12 +38,16 @@ class TagSet(NamedTuple):
         joins = (self.roles == INSIDE) | (self.roles == END)
         return is_open[previous] & joins[current] & (self.types[previous] == self.types[current])
 
-    def spans(self, ids: NDArray[Any], offsets: NDArray[Any]) -> Spans:
-        """For label ids laid end to end, with sequence k at offsets[k]:offsets[k + 1]."""
+    def joins(self, ids: NDArray[Any], offsets: NDArray[Any]) -> NDArray[Any]:
+        """Before each token, and after the last: whether a span runs on there."""
         joined = np.zeros(len(ids) + 1, bool)
         joined[1:-1] = self.continues(ids[:-1], ids[1:])
         joined[offsets] = False
-        inside = self.roles[ids] != OUTSIDE
+        return joined
+
+    def spans(self, ids: NDArray[Any], offsets: NDArray[Any]) -> Spans:
+        """For label ids laid end to end, with sequence k at offsets[k]:offsets[k + 1]."""
+        joined, inside = self.joins(ids, offsets), self.roles[ids] != OUTSIDE
         starts = np.flatnonzero(inside & ~joined[:-1])
         return Spans(starts, np.flatnonzero(inside & ~joined[1:]) + 1, self.types[ids[starts]])
 
