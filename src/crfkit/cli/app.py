@@ -13,6 +13,7 @@ from crfkit.cli import training_commands
 from crfkit.cli.messages import announce_compiling, say
 from crfkit.cli.options import AsJson, Encoding, Format, IdColumn, Jobs, LabelColumn, Labelled, Model, Output, Scheduler
 from crfkit.cli.query import query
+from crfkit.runtime.extras import MissingExtra
 
 Strict = Annotated[bool, typer.Option("--strict", help="Do not count spans that break their scheme.")]
 
@@ -198,7 +199,7 @@ def main() -> None:
     gc.set_threshold(1_000_000)
     try:
         app(prog_name="crfkit")
-    except (ValueError, OSError, MemoryError) as error:
+    except (ValueError, OSError, MemoryError, MissingExtra) as error:
         if os.environ.get("CRFKIT_DEBUG"):
             raise
         if isinstance(error, OSError) and error.filename:

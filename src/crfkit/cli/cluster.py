@@ -8,10 +8,7 @@ _SECONDS_TO_CONNECT = 10
 
 def connect(address: str) -> Any:
     """A client, to be used as a context."""
-    try:
-        import_module("crfkit.dask")
-    except ModuleNotFoundError as error:
-        raise ValueError(str(error)) from None
+    import_module("crfkit.dask")  # which says what to install
     from distributed import Client
 
     try:

@@ -10,16 +10,13 @@ from crfkit.formats.examples import ReadOptions
 from crfkit.formats.output import check_output
 from crfkit.formats.text import display_name
 from crfkit.models.loading import load
-from crfkit.report.page import make_report, require_extra
+from crfkit.report.page import make_report, require_report_extra
 
 
 def run_report(
     model_path: Path, path: str, options: ReadOptions, output: str, n_mistakes: int, strict: bool, n_jobs: int | None
 ) -> None:
-    try:
-        require_extra()
-    except ImportError as error:
-        raise ValueError(str(error)) from None
+    require_report_extra()
     if output != "-":
         check_output(output, model_path, "/dev/stdin" if path == "-" else path)
     model = load(model_path, n_jobs=n_jobs, encoding=options.encoding)

@@ -1,12 +1,9 @@
 """Training and tagging on a Dask cluster. To train, give `fit` a `client`."""
 
-try:
-    import distributed  # noqa: F401
-except ModuleNotFoundError:
-    raise ModuleNotFoundError(
-        "a cluster needs Dask: install crfkit with the extra [dask]", name="distributed"
-    ) from None
+from crfkit.runtime.extras import require_extra
 
-from crfkit.dask.tagging import map_partitions
+require_extra("dask", "a cluster", "dask", "distributed")
+
+from crfkit.dask.tagging import map_partitions  # noqa: E402
 
 __all__ = ["map_partitions"]

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from importlib.resources import files
-from importlib.util import find_spec
 from typing import Any
 
 import crfkit
@@ -16,11 +15,11 @@ from crfkit.models.base import Model
 from crfkit.models.predictions import predictions_of
 from crfkit.report import pieces
 from crfkit.runtime.checks import check_number
+from crfkit.runtime.extras import require_extra
 
 
-def require_extra() -> None:
-    if missing := [package for package in ("jinja2", "matplotlib") if not find_spec(package)]:
-        raise ImportError(f"a report needs {' and '.join(missing)}: pip install 'crfkit[report]'")
+def require_report_extra() -> None:
+    require_extra("report", "a report", "jinja2", "matplotlib")
 
 
 def _counted(n: int, noun: str) -> str:
@@ -62,7 +61,7 @@ def make_report(
     model: Any, X: Any, y: Any, *, title: str = "Model report", n_mistakes: int = 20, strict: bool = False
 ) -> Report:
     """How a model, or a fitted estimator, does on labelled data. `X`, `y` and `strict` are as for its `evaluate`."""
-    require_extra()
+    require_report_extra()
     check_number("n_mistakes", n_mistakes, 0, whole=True)
     if not isinstance(fitted := getattr(model, "model_", model), Model):
         raise TypeError(f"a report needs a fitted model, not {model!r:.60}")
