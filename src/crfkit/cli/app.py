@@ -4,18 +4,29 @@ import gc
 import os
 import sys
 import warnings
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import crfkit
 from crfkit.cli import training_commands
 from crfkit.cli.messages import announce_compiling, say
-from crfkit.cli.options import AsJson, Encoding, Format, IdColumn, Jobs, LabelColumn, Labelled, Model, Output, Scheduler
+from crfkit.cli.options import (
+    AsJson,
+    Encoding,
+    Format,
+    IdColumn,
+    Jobs,
+    LabelColumn,
+    Labelled,
+    Model,
+    Output,
+    Scheduler,
+    names_in,
+    with_options,
+)
 from crfkit.cli.query import query
 from crfkit.runtime.extras import MissingExtra
-
-Strict = Annotated[bool, typer.Option("--strict", help="Do not count spans that break their scheme.")]
 
 app = typer.Typer(
     help="Train, apply and evaluate conditional random fields.",
@@ -58,7 +69,7 @@ def tag(
         int | None, typer.Option("--n-best", "-n", min=1, help="Write this many labellings of each sequence.")
     ] = None,
     sample: Annotated[int | None, typer.Option(min=1, help="Write this many random labellings of each.")] = None,
-    seed: Annotated[int | None, typer.Option(min=0, help="For --sample.")] = None,
+    seed: Annotated[int | None, typer.Option("--seed", "--random-state", min=0, help="For --sample.")] = None,
     posterior: Annotated[bool, typer.Option("--posterior", help="Get the most labels right, not the whole.")] = False,
     lag: Annotated[int | None, typer.Option(min=0, help="Label each token once this many more have come.")] = None,
     show: Annotated[
@@ -91,54 +102,53 @@ def tag(
     options = ReadOptions("text" if text else file_format, encoding, id_column=id_column, labelled=None)
     loaded = crfkit.load(model, n_jobs=n_jobs, encoding=encoding)
     constraints = constraints_of(loaded, forbid or (), rule or (), at_most_one or (), at_least_one or ())
-    shown = [name.strip() for each in show or () for name in each.split(",")]
+    shown = names_in(show)
     asked = Questions(
         jsonl or bool(shown), n_best, sample, seed, posterior, lag, shown, uncertain_first, pinned, constraints
     )
     run_tagging(loaded, files or ["-"], options, asked, replace, scheduler)
 
 
-@app.command("eval")
-def evaluate(
+def _scoring(
     model: Model,
     file: Labelled,
-    as_json: AsJson = False,
-    strict: Strict = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Do not count spans that break their scheme.")] = False,
     label_column: LabelColumn = None,
     id_column: IdColumn = None,
     file_format: Format = "auto",
     encoding: Encoding = "utf-8",
     n_jobs: Jobs = None,
-) -> None:
-    """Score a model: accuracy, and precision, recall and F1 by span type or label."""
-    from crfkit.cli.evaluate import run_evaluation
+) -> tuple[Any]:
+    from crfkit.cli.evaluate import Scoring
     from crfkit.formats.examples import ReadOptions
 
-    options = ReadOptions(file_format, encoding, label_column, id_column=id_column)
-    run_evaluation(crfkit.load(model, n_jobs=n_jobs, encoding=encoding), file, options, as_json, strict)
+    return (
+        Scoring(model, file, ReadOptions(file_format, encoding, label_column, id_column=id_column), strict, n_jobs),
+    )
+
+
+@app.command("eval")
+@with_options(_scoring, 1)
+def evaluate(scoring: Any, as_json: AsJson = False) -> None:
+    """Score a model: accuracy, and precision, recall and F1 by span type or label."""
+    from crfkit.cli.evaluate import run_evaluation
+
+    run_evaluation(scoring, as_json)
 
 
 @app.command()
+@with_options(_scoring, 1)
 def report(
-    model: Model,
-    file: Labelled,
+    scoring: Any,
     output: Annotated[
         str, typer.Option("--output", "-o", help="Where to write it; - is standard output.", show_default=False)
     ],
     mistakes: Annotated[int, typer.Option(min=0, help="How many of the most confident mistakes to explain.")] = 20,
-    strict: Strict = False,
-    label_column: LabelColumn = None,
-    id_column: IdColumn = None,
-    file_format: Format = "auto",
-    encoding: Encoding = "utf-8",
-    n_jobs: Jobs = None,
 ) -> None:
     """Write one HTML page with a model's scores, weights, calibration and worst mistakes."""
     from crfkit.cli.report import run_report
-    from crfkit.formats.examples import ReadOptions
 
-    options = ReadOptions(file_format, encoding, label_column, id_column=id_column)
-    run_report(model, file, options, output, mistakes, strict, n_jobs)
+    run_report(scoring, output, mistakes)
 
 
 @app.command()
@@ -148,11 +158,12 @@ def inspect(
     label: Annotated[str | None, typer.Option(help="List only the weights of this label.")] = None,
     template: Annotated[bool, typer.Option("--template", help="Write only the model's template.")] = False,
     as_json: AsJson = False,
+    encoding: Encoding = "utf-8",
 ) -> None:
     """Show a model's labels, training and strongest weights."""
     from crfkit.cli.inspect import run_inspection
 
-    run_inspection(crfkit.load(model), top, label, template, as_json)
+    run_inspection(crfkit.load(model, encoding=encoding), top, label, template, as_json)
 
 
 @app.command()
@@ -169,15 +180,16 @@ def export(
     model: Model,
     output: Output,
     standalone: Annotated[bool, typer.Option("--standalone", help="Write a package that needs only NumPy.")] = False,
+    encoding: Encoding = "utf-8",
 ) -> None:
     """Write a model in CRFsuite's format, or as a standalone tagger."""
     from crfkit.formats.output import check_output
 
     if standalone:
-        crfkit.export_standalone(crfkit.load(model), output)
+        crfkit.export_standalone(crfkit.load(model, encoding=encoding), output)
     else:
         check_output(output, model)
-        crfkit.export_crfsuite(crfkit.load(model), output)
+        crfkit.export_crfsuite(crfkit.load(model, encoding=encoding), output)
 
 
 app.command()(query)

@@ -31,7 +31,7 @@ def _pieces(words: list[str], labels: list[Any], tags: TagSet) -> Iterator[tuple
 
 def run_demo() -> None:
     with as_file(files("crfkit.cli") / "ingredients.txt") as path:
-        data = read_training_data(Source(str(path), ReadOptions()))
+        data = read_training_data(Source([str(path)], ReadOptions()))
     train, test = map(data.corpus.subset, make_folds(len(data.corpus), [0], 5, 0)[0][0])
     say(f"Training on {len(train)} recipe ingredient lines, and testing on {len(test)} others.")
     model = Recipe().fit(replace(data, corpus=train)).model

@@ -1,7 +1,9 @@
 """`crfkit eval`."""
 
 import json
+from pathlib import Path
 from statistics import fmean
+from typing import NamedTuple
 
 from crfkit.cli.model_input import by_sequence, check_format, giving_tags, suited_to
 from crfkit.errors import DataError
@@ -10,6 +12,25 @@ from crfkit.formats.examples import ReadOptions
 from crfkit.formats.text import display_name
 from crfkit.metrics.evaluation import Evaluation, evaluate
 from crfkit.models.base import Model
+from crfkit.models.loading import load
+
+
+class Scoring(NamedTuple):
+    """A model, and a labelled file to score it on."""
+
+    model_path: Path
+    path: str
+    options: ReadOptions
+    strict: bool
+    n_jobs: int | None
+
+    def read(self) -> tuple[Model, Corpus]:
+        model, name = load(self.model_path, n_jobs=self.n_jobs, encoding=self.options.encoding), display_name(self.path)
+        corpus, n = read_with(self.path, suited_to(model, self.options)), len(model.label_columns)
+        check_format(model, corpus.format, name)
+        if {len(label) if isinstance(label, tuple) else 1 for labels in corpus.y for label in labels} != {n}:
+            raise DataError(f"the model predicts {n} label column(s); name as many of {name} with --label-column")
+        return giving_tags(model), corpus
 
 
 def show_evaluation(result: Evaluation) -> None:
@@ -24,20 +45,10 @@ def show_evaluation(result: Evaluation) -> None:
     out.print(f"\nToken accuracy {result.accuracy:.2%} over {result.n_tokens:,} tokens")
 
 
-def read_labelled(model: Model, path: str, options: ReadOptions) -> Corpus:
-    """A file that the model can be scored on."""
-    corpus, n = read_with(path, suited_to(model, options)), len(model.label_columns)
-    check_format(model, corpus.format, display_name(path))
-    if {len(label) if isinstance(label, tuple) else 1 for labels in corpus.y for label in labels} != {n}:
-        raise DataError(
-            f"the model predicts {n} label column(s); name as many of {display_name(path)} with --label-column"
-        )
-    return corpus
-
-
-def run_evaluation(model: Model, path: str, options: ReadOptions, as_json: bool, strict: bool) -> None:
-    corpus, n = read_labelled(model, path, options), len(model.label_columns)
-    predicted = by_sequence(model.kind, giving_tags(model).predict(corpus.arranged(model.kind)[0]))
+def run_evaluation(scoring: Scoring, as_json: bool) -> None:
+    model, corpus = scoring.read()
+    n = len(model.label_columns)
+    predicted = by_sequence(model.kind, model.predict(corpus.arranged(model.kind)[0]))
     # A file cannot tell the label 1 from "1".
     results = [
         evaluate(
@@ -45,7 +56,7 @@ def run_evaluation(model: Model, path: str, options: ReadOptions, as_json: bool,
                 [[str(label[k] if n > 1 else label) for label in labels] for labels in side]
                 for side in (corpus.y, predicted)
             ),
-            strict=strict,
+            strict=scoring.strict,
         )
         for k in range(n)
     ]

@@ -22,16 +22,11 @@ from crfkit.runtime.stores import Store
 
 @dataclass(frozen=True)
 class Source:
-    data: str
+    paths: Sequence[str]
     options: ReadOptions
     dev: str | None = None
     template: Path | None = None
     numeric: NumericFeatures | None = None
-    more_data: Sequence[str] = ()
-
-    @property
-    def paths(self) -> list[str]:
-        return [self.data, *self.more_data]
 
 
 @dataclass(frozen=True)
@@ -89,9 +84,9 @@ def _encoder_for(corpus: Corpus, source: Source) -> Encoder:
     template = Template.read(source.template, encoding=source.options.encoding) if source.template else None
     if template and corpus.format in ("crfsuite", "series"):
         held = "numbers (give --format csv if they are tokens)" if corpus.format == "series" else "attributes"
-        raise DataError(f"a template needs raw tokens, but {display_name(source.data)} holds {held}")
+        raise DataError(f"a template needs raw tokens, but {display_name(source.paths[0])} holds {held}")
     if template and corpus.selection:
-        _check_reach(template, corpus.selection, display_name(source.data))
+        _check_reach(template, corpus.selection, display_name(source.paths[0]))
     encoder = Encoder.suited_to(corpus.X[0], 0, template)
     if encoder.template_is_builtin:
         # A file that has been through a tagger, or a spreadsheet, may hold its labels twice.
@@ -115,8 +110,8 @@ def read_training_data(
     if store:
         corpus = store.call(Files.sample, files := Files(source.paths, **vars(own)))
     else:
-        corpus = read_with(source.data, own)
-        corpus = corpus.followed_by([read_with(path, corpus.options_for_more(own)) for path in source.more_data])
+        corpus = read_with(source.paths[0], own)
+        corpus = corpus.followed_by([read_with(path, corpus.options_for_more(own)) for path in source.paths[1:]])
     if options.labelled is False and corpus.format == "columns" and not options.columns:
         # The file's other columns may be labels.
         corpus = replace(
@@ -126,7 +121,7 @@ def read_training_data(
     if corpus.y and isinstance(corpus.y[0][0], tuple) != (kind == "factorial"):
         raise DataError("--model factorial, and no other, takes two or more label columns, as in --label-column 1,2")
     if earlier:
-        check_format(earlier, corpus.format, display_name(source.data))
+        check_format(earlier, corpus.format, display_name(source.paths[0]))
     encoder, is_series = earlier.encoder if earlier else _encoder_for(corpus, source), corpus.format == "series"
     dev_options = replace(corpus.options_for_more(options), tokenizer=encoder.tokenizer, partial=False)
     dev = read_with(source.dev, dev_options) if source.dev else None
