@@ -1,69 +1,30 @@
 """`crfkit tag`."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain
 from operator import itemgetter
-from queue import Queue
-from threading import Thread
 from typing import Any
 
 from crfkit.cli.cluster import connect
 from crfkit.cli.model_input import check_format, giving_tags, suited_to, with_model_labels
 from crfkit.cli.questions import Answer, Questions
 from crfkit.cli.tag_with_lag import tag_with_lag
-from crfkit.cli.tagged_output import as_columns, as_json, as_ranked_columns, heading, write
+from crfkit.cli.tagged_output import answer_text, heading, write
 from crfkit.errors import DataError, renumbered
-from crfkit.formats.examples import Example, Reading, ReadOptions, in_groups
+from crfkit.formats.examples import Example, Reading, ReadOptions
 from crfkit.formats.graphs import inputs_for
+from crfkit.formats.groups import as_they_arrive, in_documents, in_groups
 from crfkit.formats.partial_labels import partial_label
 from crfkit.formats.reading import open_examples
 from crfkit.models.base import Model
 from crfkit.models.chain import ChainModel
 from crfkit.runtime.slow_start import SlowStart
 
-_GROUP_TOKENS = 50_000
-
 # Some text to write, and the probability by which --uncertain-first sorts it.
 Output = tuple[Any, str]
-
-
-def _groups(examples: Iterable[Example]) -> Iterator[list[Example]]:
-    return in_groups(examples, _GROUP_TOKENS)
-
-
-def _groups_as_they_arrive(examples: Iterable[Example]) -> Iterator[list[Example]]:
-    """From a pipe, whatever has come so far, so that a program may wait for each answer."""
-    arrived: Queue[Example | Exception | None] = Queue(2000)
-
-    def read() -> None:
-        try:
-            for example in examples:
-                arrived.put(example)
-            arrived.put(None)
-        except Exception as error:
-            arrived.put(error)
-
-    Thread(target=read, daemon=True).start()
-    while True:
-        waiting = [arrived.get() for _ in range(max(1, arrived.qsize()))]
-        yield [example for example in waiting if isinstance(example, Example)]
-        if isinstance(waiting[-1], Exception):
-            raise waiting[-1]
-        if waiting[-1] is None:
-            return
-
-
-def _documents(examples: Iterable[Example]) -> Iterator[list[Example]]:
-    document: list[Example] = []
-    for example in examples:
-        if example.starts_document and document:
-            yield document
-            document = []
-        document.append(example)
-    yield document
 
 
 def _label_columns(reading: Reading) -> tuple[int, ...]:
@@ -71,31 +32,6 @@ def _label_columns(reading: Reading) -> tuple[int, ...]:
     if reading.format not in ("columns", "conllu") or (selection and selection.label is None):
         raise DataError(f"--replace needs a column file or CoNLL-U with a label column, which {reading.name} is not")
     return selection.labels if selection else ()
-
-
-def _text(examples: list[Example], answer: Answer, asked: Questions, into: tuple[int, ...], is_nested: bool) -> str:
-    """Of one example of the model, which for a skip chain is several of the file."""
-
-    def parts(found: Any) -> Any:
-        return found if is_nested else [found]
-
-    others = [(parts(labels), p) for labels, p in answer.others or ()]
-    if not asked.as_json:
-        if others:
-            return as_ranked_columns(examples, others, into)
-        has_heading = answer.probability is not None and any(example.tokens for example in examples)
-        text = "".join([as_columns(*pair, into) for pair in zip(examples, parts(answer.labels), strict=True)])
-        return f"# probability = {answer.probability:.6g}\n{text}" if has_heading else text
-    records, whole = [], answer.whole | ({} if answer.probability is None else {"probability": answer.probability})
-    for k, example in enumerate(examples):
-        more = {"marginals": parts(answer.marginals)[k]} if answer.marginals else {}
-        if asked.n_best:
-            more["n_best"] = [{"labels": labels[k], "probability": p} for labels, p in others]
-        elif asked.n_samples:
-            more["samples"] = [labels[k] for labels, _ in others]
-        records.append(as_json(example, parts(answer.labels)[k], parts(answer.spans)[k], more | whole))
-        whole = {} if records[-1] else whole
-    return "".join(records)
 
 
 def _pins(model: Model, group: list[Example], reading: Reading) -> list[Any]:
@@ -125,7 +61,7 @@ def _answers(model: Model, X: list[Any], allowed: Any, asked: Questions, first: 
 def _tagged(model: Model, options: ReadOptions, asked: Questions, overwrite: bool, path: str) -> Iterator[Output]:
     is_nested, n_done = model.kind == "skip-chain", 0
     with open_examples(path, options) as (examples, reading):
-        groups = (_documents if is_nested else _groups_as_they_arrive if reading.is_live else _groups)(examples)
+        groups = (in_documents if is_nested else as_they_arrive if reading.is_live else in_groups)(examples)
         if reading.format == "series" and not asked.as_json:
             groups = chain([next(groups)], groups)
             yield -1, heading(reading.selection.names) if reading.selection else ""
@@ -142,7 +78,9 @@ def _tagged(model: Model, options: ReadOptions, asked: Questions, overwrite: boo
             except (DataError, MemoryError) as error:
                 raise type(error)(_located(str(error), reading, group, n_done)) from None
             units, n_done = [group] if is_nested else [[each] for each in group], n_done + len(X)
-            texts = [_text(unit, answer, asked, into, is_nested) for unit, answer in zip(units, answers, strict=True)]
+            texts = [
+                answer_text(unit, answer, asked, into, is_nested) for unit, answer in zip(units, answers, strict=True)
+            ]
             if asked.uncertain_first:
                 yield from zip((answer.probability for answer in answers), texts, strict=True)
             else:

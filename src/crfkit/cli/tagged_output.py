@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from itertools import repeat
 from typing import Any
 
+from crfkit.cli.questions import Answer, Questions
 from crfkit.display.escaping import printable
 from crfkit.formats.columns import with_labels
 from crfkit.formats.examples import Example
@@ -47,7 +48,7 @@ def heading(names: Sequence[str]) -> str:
     return "\t".join(_BREAKS.sub(" ", name) for name in (*names, "predicted")) + "\n"
 
 
-def as_ranked_columns(examples: list[Example], ranked: list[tuple[Any, float | None]], into: Sequence[int]) -> str:
+def _as_ranked_columns(examples: list[Example], ranked: list[tuple[Any, float | None]], into: Sequence[int]) -> str:
     """As crf_test writes them: each labelling of the sequences under a line with its rank and probability."""
     if not any(example.tokens for example in examples):
         return "".join(as_columns(example, [], into) for example in examples)
@@ -57,7 +58,7 @@ def as_ranked_columns(examples: list[Example], ranked: list[tuple[Any, float | N
     )
 
 
-def as_json(example: Example, labels: list[Any], spans: Any, more: dict[str, Any]) -> str:
+def _as_json(example: Example, labels: list[Any], spans: Any, more: dict[str, Any]) -> str:
     """Tokens that came without a text are joined by spaces. `spans` is a list, or a tuple of one for each column."""
     if not example.tokens and example.text is None:
         return ""
@@ -85,3 +86,30 @@ def as_json(example: Example, labels: list[Any], spans: Any, more: dict[str, Any
         )
         found = [place | span for place, span in zip(places, found, strict=True)]
     return json.dumps(record | {"spans": found}, ensure_ascii=False) + "\n"
+
+
+def answer_text(
+    examples: list[Example], answer: Answer, asked: Questions, into: tuple[int, ...], is_nested: bool
+) -> str:
+    """Of one example of the model, which for a skip chain is several of the file."""
+
+    def parts(found: Any) -> Any:
+        return found if is_nested else [found]
+
+    others = [(parts(labels), p) for labels, p in answer.others or ()]
+    if not asked.as_json:
+        if others:
+            return _as_ranked_columns(examples, others, into)
+        has_heading = answer.probability is not None and any(example.tokens for example in examples)
+        text = "".join([as_columns(*pair, into) for pair in zip(examples, parts(answer.labels), strict=True)])
+        return f"# probability = {answer.probability:.6g}\n{text}" if has_heading else text
+    records, whole = [], answer.whole | ({} if answer.probability is None else {"probability": answer.probability})
+    for k, example in enumerate(examples):
+        more = {"marginals": parts(answer.marginals)[k]} if answer.marginals else {}
+        if asked.n_best:
+            more["n_best"] = [{"labels": labels[k], "probability": p} for labels, p in others]
+        elif asked.n_samples:
+            more["samples"] = [labels[k] for labels, _ in others]
+        records.append(_as_json(example, parts(answer.labels)[k], parts(answer.spans)[k], more | whole))
+        whole = {} if records[-1] else whole
+    return "".join(records)

@@ -8,8 +8,9 @@ from typing import Any
 
 from crfkit.errors import DataError
 from crfkit.formats.columns import CONLLU_COLUMNS, Dialect, read_blocks
-from crfkit.formats.examples import Example, Reading, in_groups
+from crfkit.formats.examples import Example, Reading
 from crfkit.formats.graphs import Links
+from crfkit.formats.groups import in_groups
 from crfkit.formats.selection import Selection, select
 from crfkit.labels.spans import parse_tags
 

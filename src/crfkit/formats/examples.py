@@ -1,7 +1,7 @@
 """What every reader of sequences is told, and what it gives."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -78,15 +78,3 @@ def warn_of(problems: Sequence[str]) -> None:
         more = len(problems) - _PROBLEMS_SHOWN
         rest = [f"and {more:,} more; read_corpus(...).problems lists all"] * (more > 0)
         warnings.warn("\n".join([*problems[:_PROBLEMS_SHOWN], *rest]), stacklevel=2)
-
-
-def in_groups(examples: Iterable[Example], n_tokens: int) -> Iterator[list[Example]]:
-    """Of about so many tokens. The last may be empty."""
-    group, size = [], 0
-    for example in examples:
-        group.append(example)
-        size += len(example.tokens) + 1
-        if size >= n_tokens:
-            yield group
-            group, size = [], 0
-    yield group

@@ -10,7 +10,8 @@ from crfkit.formats.column_examples import read_columns
 from crfkit.formats.examples import Example, Reading, ReadOptions, warn_of
 from crfkit.formats.inline_xml import has_inline_tags, read_inline_xml
 from crfkit.formats.json_records import read_json
-from crfkit.formats.tables import find_header, find_series_header, read_series, read_table
+from crfkit.formats.table_headers import find_header, find_series_header
+from crfkit.formats.tables import read_series, read_table
 from crfkit.formats.text import FilePath, open_text
 from crfkit.formats.tokenizer import check_tokenizer
 
