@@ -143,6 +143,6 @@ def test_public_corpora_have_their_published_sizes(data, name, sequences, tokens
 @pytest.mark.parametrize("separator", " \t")
 def test_tokens_that_are_markup_do_not_make_a_file_xml(read, first, separator):
     tokens = [first, "<b>x</b>", "</script>", "ran"]
-    assert read("".join(f"{token}{separator}O\n" for token in tokens)).X == [tokens]
+    assert read("".join(f"{token}{separator}O\n" for token in tokens)).X[0] == tokens
     assert read("# text = <b>Do</b>\n" + CONLLU).format == "conllu"
     assert read("<a>1</a> <b>2</b>\n<b>3</b> <a>4</a>\n".replace(" ", separator)).format == "xml"

@@ -90,7 +90,8 @@ def test_a_constant_rule_is_not_any_name_of_its_length():
 
 def assert_one_by_one_equals_spelling(model, X):
     # Only exact strings are walked, and a tuple of sequences is never a short call.
-    spelt = tuple([Text(t) if isinstance(t, str) else list(t) for t in tokens] for tokens in X)
+    row = tuple if model.encoder.template_is_builtin else list
+    spelt = tuple([Text(t) if isinstance(t, str) else row(map(Text, t)) for t in tokens] for tokens in X)
     for tokens, labels, rows in zip(X, model.predict(spelt), model.predict_marginals(spelt), strict=True):
         assert model.predict([tokens]) == [labels]
         assert model.predict_marginals([tokens])[0] == [pytest.approx(row) for row in rows]

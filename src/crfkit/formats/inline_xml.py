@@ -24,12 +24,11 @@ def _closes_a_tag(line: str) -> bool:
 
 def _are_columns(lines: list[str]) -> bool:
     """Tokens may be markup. Their lines then all have tabs, or are equally wide and mostly close no tag."""
-    if all("\t" in line.strip() for line in lines) and not all("<" in line.rpartition("\t")[2] for line in lines):
-        return True
-    widths = {len(line.split()) for line in lines}
-    if len(widths) > 1 or any(line[0].isspace() for line in lines):
+    rows = list(map(str.split, lines))
+    if any(line[0].isspace() for line in lines) or all(_TAG.search(row[-1]) for row in rows):
         return False
-    return 2 * sum(map(_closes_a_tag, lines)) <= len(lines) and not all(line.rstrip().endswith(">") for line in lines)
+    are_even = len(set(map(len, rows))) == 1 and 2 * sum(map(_closes_a_tag, lines)) <= len(lines)
+    return are_even or all("\t" in line.strip() for line in lines)
 
 
 def has_inline_tags(first_line: str, lines: list[str]) -> bool:
