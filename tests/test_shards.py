@@ -159,8 +159,8 @@ def test_the_command_takes_many_files_and_shards_what_is_too_large(crfkit, tmp_p
 def test_a_series_is_standardised_and_binned_by_all_its_files(tmp_path, monkeypatch):
     rng, numeric = np.random.default_rng(0), NumericFeatures(bins=3, lags=[1])
     for k in range(3):
-        rows = (f"{x + 50 * k:.3f},{k * x:.3f},{'ab'[int(x > 0)]}\n" for x in rng.normal(size=20))
-        (tmp_path / f"{k}.csv").write_text("level,flow,state\n" + "".join(rows))
+        rows = (f"{x + 50 * k:.3f},{k * x:.3f},{'uvw'[k]},{'ab'[int(x > 0)]}\n" for x in rng.normal(size=20))
+        (tmp_path / f"{k}.csv").write_text("level,flow,site,state\n" + "".join(rows))
     paths, estimator = sorted(tmp_path.glob("*.csv")), ChainCRF(numeric=numeric, **TIGHT)
     corpora = list(map(read_corpus, paths))
     X, y = [each.X[0] for each in corpora], [each.y[0] for each in corpora]
@@ -169,7 +169,7 @@ def test_a_series_is_standardised_and_binned_by_all_its_files(tmp_path, monkeypa
     monkeypatch.setattr("crfkit.features.row_sample.MAX_ROWS", 30)
     level, exact = (each.model_.encoder.series.columns[0] for each in (estimator.fit(Files(paths)), whole))
     assert 0 < abs(level.centre - exact.centre) < exact.scale / 3
-    paths[2].write_text(paths[2].read_text() + "oops,1,a\n")
+    paths[2].write_text(paths[2].read_text() + "oops,1,u,a\n")
     with pytest.raises(DataError, match=r"2\.csv: sequence 0, position 20: column level"):
         estimator.fit(Files(paths))
 

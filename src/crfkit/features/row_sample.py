@@ -39,7 +39,3 @@ class RowSample(NamedTuple):
         keys, rows = map(np.concatenate, zip(*samples, strict=True))
         kept = np.argpartition(keys, MAX_ROWS)[:MAX_ROWS] if len(keys) > MAX_ROWS else slice(None)
         return RowSample(keys[kept], rows[kept])
-
-    def refit(self, encoder: Encoder) -> Encoder:
-        assert encoder.series
-        return encoder.with_series(encoder.series.options, next(chunks_of([(0, self.rows)])))

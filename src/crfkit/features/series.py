@@ -145,6 +145,11 @@ class Series:
             tuple(_fitted_column(names[k] if names else str(k), cells[:, k], options, chunk) for k in range(n_columns)),
         )
 
+    def refitted(self, cells: Array) -> "Series":
+        """To other rows. An error counts them as one sequence."""
+        chunk, pairs = Chunk([cells], [0], offsets_of([len(cells)])), zip(self.columns, cells.T, strict=True)
+        return Series(self.options, tuple(_fitted_column(each.name, own, self.options, chunk) for each, own in pairs))
+
     def to_json(self) -> dict[str, Any]:
         return {"options": asdict(self.options), "columns": self.columns}
 

@@ -124,11 +124,11 @@ def _sample(drafter: Drafter, job: Job, answers: list[Any], part: Part) -> Any:
 
 def _fitted_to_all(drafter: Drafter, job: Job, answers: list[Any], store: Store, sources: Sequence[Any]) -> Any:
     """The job's encoder, with a series that follows all the data. The first part may be one recording of many."""
-    assert job.encoder
+    assert job.encoder and job.encoder.series
     samples = store.load(partial(_sample, drafter, job, answers), sources)
     sample: RowSample = combined(store, RowSample._make, RowSample.merged, samples)
     with suppress(DataError):  # Encoding meets the same cell, and can say where it is.
-        return sample.refit(job.encoder)
+        return replace(job.encoder, series=job.encoder.series.refitted(sample.rows))
     return job.encoder
 
 
