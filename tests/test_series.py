@@ -114,3 +114,15 @@ def test_columns_that_are_not_what_they_seem_are_refused(read):
     with pytest.raises(DataError, match=r"line 2: the label, in power, is 2\.5"):
         read("kind,temp,power\non,1.5,2.5\noff,1.0,3.5\n")
     assert read("temp,state\n20,1.0\n21,\n", partial=True).y == [["1", None]]
+
+
+def test_a_typeset_minus_and_full_width_numbers_are_numbers(read):
+    assert read("level,state\n1.5,a\n\u22122.5,b\n\uff13\uff0e\uff15,a\n0.5,b\n").X == [
+        [(1.5,), (-2.5,), (3.5,), (0.5,)]
+    ]
+
+
+def test_a_series_file_has_no_words_to_link_or_to_segment(crfkit, tmp_path):
+    (tmp_path / "data").write_text("level,state\n" + "1.5,a\n1.25,a\n-2.5,b\n" * 4)
+    crfkit("train", "data", "-o", "model", "--model", "semi-markov")
+    assert "no words to link" in crfkit("train", "data", "-o", "model", "--model", "skip-chain", status=1).stderr

@@ -7,8 +7,11 @@ from typing import Any
 def words_of(sequence: Any, key: str) -> list[str] | None:
     """Raw tokens' first column, or what dicts hold under `key`. None if the tokens have no words."""
     if type(sequence) is not list:
-        is_text = hasattr(sequence, "columns") and len(sequence) and isinstance(sequence.iloc[0, 0], str)
-        return sequence.iloc[:, 0].tolist() if is_text else None
+        if not (hasattr(sequence, "columns") and len(sequence)):
+            return None
+        if isinstance(sequence, list):  # a series from a file
+            return words_of([row[0] for row in sequence], key)
+        return sequence.iloc[:, 0].tolist() if isinstance(sequence.iloc[0, 0], str) else None
     if not sequence or isinstance(sequence[0], str):
         words = sequence
     elif isinstance(sequence[0], Mapping):

@@ -9,6 +9,8 @@ import numpy as np
 
 _MISSING = {"", "?", "-", "na", "n/a", "#n/a", "null", "none"}
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+([eE][+-]?\d+)?")
+# `float` knows the digits of every script, but not the minus sign, or full-width signs and points.
+_SIGNS = str.maketrans("\u2212\uff0d\uff0b\uff0e", "--+.")
 
 
 class Table(list[tuple[Any, ...]]):
@@ -30,8 +32,9 @@ class Table(list[tuple[Any, ...]]):
 def _cell(text: str, delimiter: str) -> float | str:
     if text.casefold() in _MISSING:
         return math.nan
+    plain = text if text.isascii() else text.translate(_SIGNS)
     try:
-        return float(text.replace(",", ".") if delimiter != "," and _DECIMAL_COMMA.fullmatch(text) else text)
+        return float(plain.replace(",", ".") if delimiter != "," and _DECIMAL_COMMA.fullmatch(plain) else plain)
     except ValueError:
         return text
 

@@ -88,8 +88,8 @@ def open_examples(path: FilePath, options: ReadOptions) -> Iterator[tuple[Iterat
         is_live = options.labelled is None and file.n_ready is not None
         head = list(islice(file.lines, min(file.n_ready or 1, _SAMPLE_LINES) if is_live else _SAMPLE_LINES))
         reading = Reading(file.name, options, options.format, is_live)
-        if any("\0" in line for line in head):
-            raise reading.error(1, "it holds NUL characters: it is not text, or needs --encoding (such as utf-16)")
+        for number in (number for number, line in enumerate(head, 1) if "\0" in line):
+            raise reading.error(number, "it holds NUL characters: it is not text, or needs --encoding (such as utf-16)")
         if options.format == "auto":
             reading.format = detect_format(head, options)
         yield READERS[reading.format](chain(head, file.lines), reading), reading
