@@ -189,3 +189,16 @@ def test_a_terminated_command_removes_its_shards(crfkit, tmp_path, monkeypatch):
     monkeypatch.setattr("crfkit.models.sharded_fitting.fit_draft", lambda *_: signal.raise_signal(signal.SIGTERM))
     crfkit("train", "data", "-o", "model", "--shard-dir", "scratch", status=128 + signal.SIGTERM)
     assert not list((tmp_path / "scratch").iterdir())
+
+
+def test_files_that_do_not_go_together_are_refused(crfkit, tmp_path):
+    for name, text in (
+        ("json", '{"tokens": ["a", "b"], "tags": [1, 2]}'),
+        ("two", "a 1\nb 2"),
+        ("three", "a N 1\nb V 2"),
+    ):
+        (tmp_path / name).write_text(text)
+    assert "json holds tokens of 1 column(s), but three" in crfkit("train", "three", "json", "-o", "m", status=1).stderr
+    crfkit("train", "json", "-o", "m")
+    refit = "train", "two", "-o", "new", "--from", "m", "--refit", "--shard-dir", "scratch"
+    assert "not of the model's type" in crfkit(*refit, status=1).stderr

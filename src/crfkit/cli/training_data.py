@@ -95,6 +95,20 @@ def _encoder_for(corpus: Corpus, source: Source) -> Encoder:
     return replace(encoder, tokenizer=corpus.tokenizer or source.options.tokenizer)
 
 
+def _token_form(corpus: Corpus) -> str:
+    encoder = Encoder.suited_to(corpus.X[0], 0, None)
+    return "attributes" if encoder.form == "items" else f"{encoder.form} of {encoder.n_columns} column(s)"
+
+
+def _read_all(paths: Sequence[str], options: ReadOptions) -> Corpus:
+    first, others = read_with(paths[0], options), []
+    for path in paths[1:]:
+        others.append(other := read_with(path, first.options_for_more(options)))
+        if (form := _token_form(other)) != (wanted := _token_form(first)):
+            raise DataError(f"{display_name(path)} holds {form}, but {display_name(paths[0])} holds {wanted}")
+    return first.followed_by(others)
+
+
 def read_training_data(
     source: Source, kind: str = "chain", earlier: Any = None, store: Store | None = None
 ) -> TrainingData:
@@ -110,8 +124,7 @@ def read_training_data(
     if store:
         corpus = store.call(Files.sample, files := Files(source.paths, **vars(own)))
     else:
-        corpus = read_with(source.paths[0], own)
-        corpus = corpus.followed_by([read_with(path, corpus.options_for_more(own)) for path in source.paths[1:]])
+        corpus = _read_all(source.paths, own)
     if options.labelled is False and corpus.format == "columns" and not options.columns:
         # The file's other columns may be labels.
         corpus = replace(
@@ -126,7 +139,10 @@ def read_training_data(
     dev_options = replace(corpus.options_for_more(options), tokenizer=encoder.tokenizer, partial=False)
     dev = read_with(source.dev, dev_options) if source.dev else None
     if earlier:
-        corpus = replace(corpus, y=with_model_labels(earlier, corpus.y))
+        y = with_model_labels(earlier, corpus.y)
+        if store and y != corpus.y:
+            raise ValueError("--from needs its data in memory when the file's labels are not of the model's type")
+        corpus = replace(corpus, y=y)
         dev = dev and replace(dev, y=with_model_labels(earlier, dev.y))
     numeric = source.numeric or (NumericFeatures() if is_series and not earlier else None)
     return TrainingData(corpus, dev, encoder, numeric, files, store)
