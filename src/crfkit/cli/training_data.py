@@ -22,16 +22,11 @@ from crfkit.runtime.stores import Store
 
 @dataclass(frozen=True)
 class Source:
-    data: str
+    paths: Sequence[str]
     options: ReadOptions
     dev: str | None = None
     template: Path | None = None
     numeric: NumericFeatures | None = None
-    more_data: Sequence[str] = ()
-
-    @property
-    def paths(self) -> list[str]:
-        return [self.data, *self.more_data]
 
 
 @dataclass(frozen=True)
@@ -89,15 +84,29 @@ def _encoder_for(corpus: Corpus, source: Source) -> Encoder:
     template = Template.read(source.template, encoding=source.options.encoding) if source.template else None
     if template and corpus.format in ("crfsuite", "series"):
         held = "numbers (give --format csv if they are tokens)" if corpus.format == "series" else "attributes"
-        raise DataError(f"a template needs raw tokens, but {display_name(source.data)} holds {held}")
+        raise DataError(f"a template needs raw tokens, but {display_name(source.paths[0])} holds {held}")
     if template and corpus.selection:
-        _check_reach(template, corpus.selection, display_name(source.data))
+        _check_reach(template, corpus.selection, display_name(source.paths[0]))
     encoder = Encoder.suited_to(corpus.X[0], 0, template)
     if encoder.template_is_builtin:
         # A file that has been through a tagger, or a spreadsheet, may hold its labels twice.
         extras = [column for column in range(1, encoder.n_columns) if not _repeats_labels(corpus, column)]
         encoder = replace(encoder, template=default_template([0, *extras]))
     return replace(encoder, tokenizer=corpus.tokenizer or source.options.tokenizer)
+
+
+def _token_form(corpus: Corpus) -> str:
+    encoder = Encoder.suited_to(corpus.X[0], 0, None)
+    return "attributes" if encoder.form == "items" else f"{encoder.form} of {encoder.n_columns} column(s)"
+
+
+def _read_all(paths: Sequence[str], options: ReadOptions) -> Corpus:
+    first, others = read_with(paths[0], options), []
+    for path in paths[1:]:
+        others.append(other := read_with(path, first.options_for_more(options)))
+        if (form := _token_form(other)) != (wanted := _token_form(first)):
+            raise DataError(f"{display_name(path)} holds {form}, but {display_name(paths[0])} holds {wanted}")
+    return first.followed_by(others)
 
 
 def read_training_data(
@@ -115,8 +124,7 @@ def read_training_data(
     if store:
         corpus = store.call(Files.sample, files := Files(source.paths, **vars(own)))
     else:
-        corpus = read_with(source.data, own)
-        corpus = corpus.followed_by([read_with(path, corpus.options_for_more(own)) for path in source.more_data])
+        corpus = _read_all(source.paths, own)
     if options.labelled is False and corpus.format == "columns" and not options.columns:
         # The file's other columns may be labels.
         corpus = replace(
@@ -126,12 +134,15 @@ def read_training_data(
     if corpus.y and isinstance(corpus.y[0][0], tuple) != (kind == "factorial"):
         raise DataError("--model factorial, and no other, takes two or more label columns, as in --label-column 1,2")
     if earlier:
-        check_format(earlier, corpus.format, display_name(source.data))
+        check_format(earlier, corpus.format, display_name(source.paths[0]))
     encoder, is_series = earlier.encoder if earlier else _encoder_for(corpus, source), corpus.format == "series"
     dev_options = replace(corpus.options_for_more(options), tokenizer=encoder.tokenizer, partial=False)
     dev = read_with(source.dev, dev_options) if source.dev else None
     if earlier:
-        corpus = replace(corpus, y=with_model_labels(earlier, corpus.y))
+        y = with_model_labels(earlier, corpus.y)
+        if store and y != corpus.y:
+            raise ValueError("--from needs its data in memory when the file's labels are not of the model's type")
+        corpus = replace(corpus, y=y)
         dev = dev and replace(dev, y=with_model_labels(earlier, dev.y))
     numeric = source.numeric or (NumericFeatures() if is_series and not earlier else None)
     return TrainingData(corpus, dev, encoder, numeric, files, store)

@@ -4,14 +4,14 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain
 from typing import Any
 
 from crfkit.errors import DataError
 from crfkit.formats.examples import Example, Reading, ReadOptions, warn_of
-from crfkit.formats.graphs import Graph, Links, Tree, as_graph, as_tree
+from crfkit.formats.graphs import Graph, Links, Tree, inputs_for
 from crfkit.formats.numeric_rows import Table
-from crfkit.formats.partial_labels import look_partial, partial_label
+from crfkit.formats.partial_labels import PartialMarks, partial_label
 from crfkit.formats.reading import open_examples
 from crfkit.formats.selection import Column, Selection
 from crfkit.formats.text import FilePath
@@ -59,22 +59,20 @@ class Corpus:
 
     def documents(self) -> tuple[list[Any], list[Any]]:
         """X and y, each as a list of documents, which are lists of sequences."""
-        cuts = list(pairwise([*self.document_starts, len(self.X)]))
-        return [self.X[start:end] for start, end in cuts], [self.y[start:end] for start, end in cuts if self.y]
+        X, y = (side and inputs_for("skip-chain", side, self.links, self.document_starts) for side in (self.X, self.y))
+        return X, y
 
     def trees(self) -> list[Tree]:
         """X with the heads of CoNLL-U, or the parents in JSON."""
-        return list(map(as_tree, self.X, self.links))
+        return inputs_for("tree", self.X, self.links)
 
     def graphs(self) -> list[Graph]:
         """X with the edges in JSON."""
-        return list(map(as_graph, self.X, self.links))
+        return inputs_for("graph", self.X, self.links)
 
     def arranged(self, kind: str) -> tuple[list[Any], Any]:
         """X and y as that kind of model takes them."""
-        if kind == "skip-chain":
-            return self.documents()
-        return self.trees() if kind == "tree" else self.graphs() if kind == "graph" else self.X, self.y or None
+        return self.documents() if kind == "skip-chain" else (inputs_for(kind, self.X, self.links), self.y or None)
 
     def example_weights(self, kind: str) -> list[float]:
         return [self.weights[k] for k in self.document_starts] if kind == "skip-chain" else self.weights
@@ -139,12 +137,13 @@ def read_in_parts(path: FilePath, options: ReadOptions, n_tokens: float, by_docu
     """Each part but the last has at least so many tokens, and has the `problems` that came up in reading it."""
     held, starts, size, is_new_document = list[Example](), list[int](), 0, True
     with open_examples(path, options) as (examples, reading):
+        marks = PartialMarks(reading.name)
         for example in examples:
             is_new_document |= example.starts_document
             if not example.tokens:
                 continue
             if size >= n_tokens and (is_new_document or not by_document):
-                yield _corpus_of(held, starts, reading)
+                yield _corpus_of(held, starts, reading, marks)
                 held, starts, size = [], [], 0
             if is_new_document or not held:
                 starts.append(len(held))
@@ -152,12 +151,12 @@ def read_in_parts(path: FilePath, options: ReadOptions, n_tokens: float, by_docu
             size, is_new_document = size + len(example.tokens), False
         if not held:
             raise DataError(f"{reading.name} holds no data")
-        yield _corpus_of(held, starts, reading)
+        yield _corpus_of(held, starts, reading, marks)
 
 
-def _corpus_of(examples: list[Example], starts: list[int], reading: Reading) -> Corpus:
+def _corpus_of(examples: list[Example], starts: list[int], reading: Reading, marks: PartialMarks) -> Corpus:
     options, y = reading.options, [example.labels or [] for example in examples]
-    if options.partial or (options.partial is None and look_partial(set(chain.from_iterable(y)), reading.name)):
+    if options.partial or (options.partial is None and marks.are_partial(chain.from_iterable(y))):
         y = [list(map(partial_label, labels)) for labels in y]
     problems, reading.problems = reading.problems, []
     return Corpus(

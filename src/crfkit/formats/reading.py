@@ -10,7 +10,8 @@ from crfkit.formats.column_examples import read_columns
 from crfkit.formats.examples import Example, Reading, ReadOptions, warn_of
 from crfkit.formats.inline_xml import has_inline_tags, read_inline_xml
 from crfkit.formats.json_records import read_json
-from crfkit.formats.tables import find_header, find_series_header, read_series, read_table
+from crfkit.formats.table_headers import find_header, find_series_header
+from crfkit.formats.tables import read_series, read_table
 from crfkit.formats.text import FilePath, open_text
 from crfkit.formats.tokenizer import check_tokenizer
 
@@ -67,7 +68,7 @@ def detect_format(head: list[str], options: ReadOptions) -> str:
         return "json"
     if _SVM_HMM.match(lines[0]):
         return "svm-hmm"
-    if has_inline_tags(filled):
+    if has_inline_tags(filled[0], lines):
         return "xml"
     if not options.like and find_series_header(head, options, certain=False):
         return "series"
@@ -87,8 +88,8 @@ def open_examples(path: FilePath, options: ReadOptions) -> Iterator[tuple[Iterat
         is_live = options.labelled is None and file.n_ready is not None
         head = list(islice(file.lines, min(file.n_ready or 1, _SAMPLE_LINES) if is_live else _SAMPLE_LINES))
         reading = Reading(file.name, options, options.format, is_live)
-        if any("\0" in line for line in head):
-            raise reading.error(1, "it holds NUL characters: it is not text, or needs --encoding (such as utf-16)")
+        for number in (number for number, line in enumerate(head, 1) if "\0" in line):
+            raise reading.error(number, "it holds NUL characters: it is not text, or needs --encoding (such as utf-16)")
         if options.format == "auto":
             reading.format = detect_format(head, options)
         yield READERS[reading.format](chain(head, file.lines), reading), reading
