@@ -4,7 +4,8 @@ Tagging then looks up combinations of integers, and spells out no name.
 """
 
 import math
-from typing import Any, NamedTuple
+from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,14 +26,14 @@ _GROUP = 64
 class Combinations(NamedTuple):
     """A rule's key is the sum of its macros' digits times their `radixes`. A string that no name holds has the digit 0.
 
-    Rule r's table is at starts[r]: in `direct` if masks[r] is 0, and else in `hashed`, whose rows are a key and its
-    attribute.
+    Rules that read the same views share a table, with a column for each, so that neighbouring tokens find their
+    entries in one cache line. A row of `tables` is a rule's start, width, column and mask. With the mask 0 its table
+    is in `direct`, with a row for every key. Otherwise it is in `hashed`, where a row begins with its key.
     """
 
     program: Program
     radixes: Array
-    starts: Array
-    masks: Array
+    tables: Array
     direct: Array
     hashed: Array
 
@@ -50,7 +51,7 @@ def _holds(text: Array, at: int, end: int, texts: Names, number: int) -> bool:
 
 @kernel
 def _classify(names: Names, prefixes: Names, classes: Array) -> None:
-    """No prefix starts another. A name mostly has that of the name before, so the search starts there."""
+    """No prefix starts another. Names mostly come in the order of their rules, so each search goes on from the last."""
     n, found = len(prefixes.offsets) - 1, 0
     for name in range(len(classes)):
         classes[name] = n
@@ -105,13 +106,28 @@ def _slot_of(key: int, mask: int) -> int:
 
 
 @kernel
-def _insert(keys: Array, attributes: Array, table: Array) -> None:
+def _insert(keys: Array, attributes: Array, table: Array, column: int) -> None:
     mask = len(table) - 1
     for k in range(len(keys)):
         slot = _slot_of(keys[k], mask)
-        while table[slot, 0]:
+        while table[slot, 0] not in (keys[k], 0):
             slot = slot + 1 & mask
-        table[slot, 0], table[slot, 1] = keys[k], attributes[k]
+        table[slot, 0], table[slot, column] = keys[k], attributes[k]
+
+
+def _table(columns: list[tuple[Array, Array]], bound: int) -> tuple[Array, int]:
+    """From each rule's keys and attributes. Also returns its mask."""
+    count = len(np.unique(np.concatenate([keys for keys, _ in columns]), return_counts=True)[0])
+    if bound <= max(_SMALL_TABLE, 8 * count):
+        table = np.full((bound, len(columns)), -1, np.int32)
+        for column, (keys, attributes) in enumerate(columns):
+            table[keys, column] = attributes
+        return table, 0
+    wide = np.full((2 << (count * 3 // 4).bit_length(), 1 + len(columns)), -1, np.int64)
+    wide[:, 0] = 0
+    for column, pairs in enumerate(columns, 1):
+        _insert(*pairs, wide, column)
+    return wide, len(wide) - 1
 
 
 def _readings(program: Program, names: Names, strings: Vocabulary) -> list[tuple[Array, Array]] | None:
@@ -158,41 +174,37 @@ def take_apart(program: Program, n_views: int, names: Names) -> tuple[Combinatio
     for own, (_, ids) in zip(views, readings, strict=False):
         digits[own, ids] = 1
     digits *= digits.cumsum(axis=1, dtype=np.int32)
-    bases, radixes, starts, masks = (digits.max(axis=1) + 1).tolist(), list[int](), [], []
-    direct, hashed = [np.zeros(0, np.int32)], [np.zeros((0, 2), np.int64)]
-    for own, (attributes, ids) in zip(views, readings, strict=False):
-        *places, bound = (math.prod(bases[view] for view in own[:k]) for k in range(len(own) + 1))
+    bases, groups = (digits.max(axis=1) + 1).tolist(), defaultdict[tuple[int, ...], list[int]](list)
+    for rule, own in enumerate(views):
+        groups[tuple(own.tolist())].append(rule)
+    radixes, tables = np.zeros_like(program.views), np.zeros((len(views), 4), np.int64)
+    direct, hashed = [np.zeros(0, np.int32)], [np.zeros(0, np.int64)]
+    for shown, rules in groups.items():
+        *places, bound = (math.prod(bases[view] for view in shown[:k]) for k in range(len(shown) + 1))
         if bound >= 2**63:
             return None
-        keys = digits[own, ids] @ np.array(places, np.int64)
-        if bound <= max(_SMALL_TABLE, 8 * len(keys)) or len(own) == 1:
-            starts.append(sum(map(len, direct)))
-            direct.append(np.full(bound, -1, np.int32))
-            direct[-1][keys] = attributes
-            masks.append(0)
-        else:
-            starts.append(sum(map(len, hashed)))
-            hashed.append(np.zeros((4 << (len(keys) * 3 // 4).bit_length() >> 1, 2), np.int64))
-            hashed[-1][:, 1] = -1
-            _insert(keys, attributes, hashed[-1])
-            masks.append(len(hashed[-1]) - 1)
-        radixes += places
-    tables: Any = (
-        *(np.array(each, np.int64) for each in (radixes, starts, masks)),
-        np.concatenate(direct),
-        np.concatenate(hashed).ravel(),
+        keys = (digits[views[rule], readings[rule][1]] @ np.array(places, np.int64) for rule in rules)
+        table, mask = _table([(each, readings[rule][0]) for each, rule in zip(keys, rules, strict=True)], bound)
+        kept = hashed if mask else direct
+        for column, rule in enumerate(rules, bool(mask)):
+            tables[rule] = sum(map(len, kept)), table.shape[1], column, mask
+            radixes[program.rule_offsets[rule] : program.rule_offsets[rule + 1]] = places
+        kept.append(table.ravel())
+    return (
+        Combinations(program, radixes, tables, np.concatenate(direct), np.concatenate(hashed)),
+        strings,
+        digits.T.copy(),
     )
-    return Combinations(program, *tables), strings, digits.T.copy()
 
 
 @kernel
 def look_up(known: Combinations, digits: Array, n_views: int, places: Array, keys: Array, attributes: Array) -> None:
     """Write each token's attribute for each rule, or -1. Token t's digits start at digits[places[t]]."""
-    program, n_rules, at = known.program, len(known.starts), np.uint64
+    program, n_rules, at = known.program, len(known.tables), np.uint64
     for group in range(0, len(places), _GROUP):
         size = min(_GROUP, len(places) - group)
         for rule in range(n_rules):
-            start, mask = known.starts[rule], known.masks[rule]
+            start, width, column, mask = known.tables[rule]
             for k in range(size):
                 keys[k] = 0
             for macro in range(program.rule_offsets[rule], program.rule_offsets[rule + 1]):
@@ -201,15 +213,15 @@ def look_up(known: Combinations, digits: Array, n_views: int, places: Array, key
                     keys[k] += digits[at(places[at(group + k)] + shift)] * radix
             if not mask:
                 for k in range(size):
-                    attributes[at((group + k) * n_rules + rule)] = known.direct[at(start + keys[k])]
+                    attributes[at((group + k) * n_rules + rule)] = known.direct[at(start + keys[k] * width + column)]
                 continue
             for k in range(size):
-                prefetch(known.hashed, 2 * (start + _slot_of(keys[k], mask)))
+                prefetch(known.hashed, start + _slot_of(keys[k], mask) * width)
             for k in range(size):
                 slot = _slot_of(keys[k], mask)
-                while known.hashed[at(2 * (start + slot))] not in (keys[k], 0):
+                while known.hashed[at(start + slot * width)] not in (keys[k], 0):
                     slot = slot + 1 & mask
-                attributes[at((group + k) * n_rules + rule)] = known.hashed[at(2 * (start + slot) + 1)]
+                attributes[at((group + k) * n_rules + rule)] = known.hashed[at(start + slot * width + column)]
 
 
 def new_keys() -> Array:

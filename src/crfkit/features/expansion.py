@@ -72,12 +72,17 @@ class Expander:
     def encode(self, chunk: Chunk, widths: range) -> Shard:
         tokens = self._intern(chunk, checked_tokens(chunk, widths))
         n_tokens, n_rules = tokens.places.shape[1], len(self._template.rules)
-        attributes, firsts = np.empty((2, n_tokens * n_rules), np.int32)
-        name_offsets, rule_ends = np.empty(n_tokens * n_rules + 1, np.int64), np.empty(n_rules, np.int64)
+        attributes, (ranks, firsts) = (
+            np.empty(n_tokens * n_rules, np.int32),
+            np.empty((2, n_tokens * n_rules + 1), np.int32),
+        )
         keys, table = np.empty(2 * n_tokens, np.int64), np.empty(4 << n_tokens.bit_length(), np.int32)
-        size = _combine(self.program, tokens, keys, table, attributes, firsts, rule_ends, name_offsets)
-        names = Names(np.empty(name_offsets[size] + SLACK, np.uint8), name_offsets[: size + 1])
-        _spell(self.program, tokens, firsts, rule_ends, names.text)
+        size = _combine(self.program, tokens, keys, table, attributes)
+        offsets, firsts = np.zeros(size + 1, np.int64), firsts[: size + 1]
+        _order_by_token(attributes, ranks[:size], firsts)
+        _measure(self.program, tokens, firsts[:size], offsets)
+        names = Names(np.empty(offsets[size] + SLACK, np.uint8), offsets)
+        _spell(self.program, tokens, firsts[:size], names.text)
         return Shard(Batch(chunk.offsets, np.arange(n_tokens + 1) * n_rules, attributes), names)
 
     def _intern(self, chunk: Chunk, tokens: list[Any]) -> _Tokens:
@@ -156,9 +161,11 @@ def _string_at(program: Program, tokens: _Tokens, macro: int, token: int) -> int
 
 
 @kernel
-def _rank(keys: Array, bound: int, table: Array, firsts: Array, base: int) -> int:
-    """Replace keys below `bound` by their order of first appearance, note each first token in firsts[base:],
-    and return their number. Small keys are their own hash."""
+def _rank(keys: Array, bound: int, table: Array) -> int:
+    """Replace keys below `bound` by their order of first appearance, and return their number.
+
+    Small keys are their own hash.
+    """
     n_tokens, mask, size = len(keys) // 2, len(table) - 1, 0
     direct = bound <= mask
     for k in range(bound if direct else mask + 1):
@@ -171,26 +178,14 @@ def _rank(keys: Array, bound: int, table: Array, firsts: Array, base: int) -> in
             slot = np.uint64(np.int64(slot) + 1 & mask)
         is_new = table[slot] < 0
         table[slot] = keys[token] = size if is_new else table[slot]
-        firsts[np.uint64(base + size)] = token
         size += is_new
     return size
 
 
 @kernel
-def _combine(
-    program: Program,
-    tokens: _Tokens,
-    keys: Array,
-    table: Array,
-    attributes: Array,
-    firsts: Array,
-    rule_ends: Array,
-    name_offsets: Array,
-) -> int:
-    """Number the distinct combinations of each rule, measure their names, and return how many there are."""
-    n_rules, radix, size = len(rule_ends), len(tokens.strings.offsets), 0
-    strings, texts = tokens.strings.offsets, program.texts.offsets
-    name_offsets[0] = 0
+def _combine(program: Program, tokens: _Tokens, keys: Array, table: Array, attributes: Array) -> int:
+    """Number the distinct combinations of each rule, and return how many there are."""
+    n_rules, radix, size = len(program.rule_offsets) - 1, len(tokens.strings.offsets), 0
     for rule in range(n_rules):
         first, last = program.rule_offsets[rule], program.rule_offsets[rule + 1]
         # A key is its ids as digits, so different combinations never share one.
@@ -199,22 +194,42 @@ def _combine(
             keys[token] = 0
         for macro in range(first, last):
             if bound > (1 << 62) // radix:
-                bound = _rank(keys, bound, table, firsts, size)
+                bound = _rank(keys, bound, table)
             for token in range(len(keys) // 2):
                 keys[token] = keys[token] * radix + _string_at(program, tokens, macro, token)
             bound *= radix
-        found = _rank(keys, bound, table, firsts, size)
+        found = _rank(keys, bound, table)
         for token in range(len(keys) // 2):
             attributes[np.uint64(token * n_rules + rule)] = size + keys[token]
-        for name in range(size, size + found):
-            length = texts[last + rule + 1] - texts[first + rule]
-            for macro in range(first, last):
-                string = _string_at(program, tokens, macro, firsts[name])
-                length += strings[np.uint64(string + 1)] - strings[np.uint64(string)]
-            name_offsets[name + 1] = name_offsets[name] + length
         size += found
-        rule_ends[rule] = size
     return size
+
+
+@kernel
+def _order_by_token(attributes: Array, ranks: Array, firsts: Array) -> None:
+    """Renumber by first appearance, and note each first entry. What occurs together then lies together in memory."""
+    for name in range(len(ranks)):
+        ranks[name] = -1
+    count = 0
+    for entry in range(len(attributes)):
+        old = np.uint64(attributes[entry])
+        is_new = ranks[old] < 0
+        attributes[entry] = ranks[old] = count if is_new else ranks[old]
+        firsts[np.uint64(count)] = entry
+        count += is_new
+
+
+@kernel
+def _measure(program: Program, tokens: _Tokens, firsts: Array, offsets: Array) -> None:
+    strings, texts = tokens.strings.offsets, program.texts.offsets
+    for name in range(len(firsts)):
+        token, rule = divmod(firsts[name], len(program.rule_offsets) - 1)
+        first, last = program.rule_offsets[rule], program.rule_offsets[rule + 1]
+        length = texts[last + rule + 1] - texts[first + rule]
+        for macro in range(first, last):
+            string = _string_at(program, tokens, macro, token)
+            length += strings[np.uint64(string + 1)] - strings[np.uint64(string)]
+        offsets[name + 1] = offsets[name] + length
 
 
 @inlined
@@ -229,12 +244,12 @@ def _append(text: Array, end: int, pieces: Names, piece: int) -> int:
 
 
 @kernel
-def _spell(program: Program, tokens: _Tokens, firsts: Array, rule_ends: Array, text: Array) -> None:
+def _spell(program: Program, tokens: _Tokens, firsts: Array, text: Array) -> None:
     end = 0
-    for rule in range(len(rule_ends)):
-        first, last = program.rule_offsets[rule], program.rule_offsets[rule + 1]
-        for name in range(rule_ends[rule - 1] if rule else 0, rule_ends[rule]):
-            for macro in range(first, last):
-                end = _append(text, end, program.texts, macro + rule)
-                end = _append(text, end, tokens.strings, _string_at(program, tokens, macro, firsts[name]))
-            end = _append(text, end, program.texts, last + rule)
+    for entry in firsts:
+        token, rule = divmod(entry, len(program.rule_offsets) - 1)
+        last = program.rule_offsets[rule + 1]
+        for macro in range(program.rule_offsets[rule], last):
+            end = _append(text, end, program.texts, macro + rule)
+            end = _append(text, end, tokens.strings, _string_at(program, tokens, macro, token))
+        end = _append(text, end, program.texts, last + rule)

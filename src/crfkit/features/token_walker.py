@@ -142,7 +142,7 @@ class TokenReader:
     def batch_of(self, chunk: Chunk) -> Batch | None:
         """None if the tokens are unusual."""
         self.forget_if_full()
-        n_tokens, n_rules = int(chunk.offsets[-1]), len(self.known.starts)
+        n_tokens, n_rules = int(chunk.offsets[-1]), len(self.known.tables)
         walk, new_words = self.new_walk(len(chunk.sequences), n_tokens)
         if (count := walk_tokens(id(chunk.sequences), walk)) == NEW_WORDS:
             self.learn(new_words)

@@ -97,7 +97,7 @@ class ShortCalls:
             walk, n_entries = new_walk(MAX_TOKENS, _MAX_ENTRIES, 32 * _MAX_ENTRIES), _MAX_ENTRIES
             reader = _Items(walk.token_offsets, walk.values, walk, source.store, source.slots)
         else:
-            (tokens, self._new_words), n_rules = source.new_walk(1, MAX_TOKENS), len(source.known.starts)
+            (tokens, self._new_words), n_rules = source.new_walk(1, MAX_TOKENS), len(source.known.tables)
             offsets, n_entries, self._source = np.arange(MAX_TOKENS + 1) * n_rules, MAX_TOKENS * n_rules, source
             reader = _Tokens(offsets, np.ones(1), tokens, tokens.digits.view(np.int32), source.known, new_keys())
         chain, self._labels = layout.blank_chain(MAX_TOKENS, n_entries), np.zeros(MAX_TOKENS, np.int32)

@@ -1,11 +1,10 @@
 """CRF layers for PyTorch."""
 
-from importlib.util import find_spec
+from crfkit.runtime.extras import require_extra
 
-if find_spec("torch") is None:
-    raise ModuleNotFoundError("crfkit.torch needs PyTorch: pip install 'crfkit[torch]'", name="torch")
+require_extra("torch", "crfkit.torch", "torch")
 
-from crfkit.torch.chain import CRF
-from crfkit.torch.semi_markov import SemiMarkovCRF
+from crfkit.torch.chain import CRF  # noqa: E402
+from crfkit.torch.semi_markov import SemiMarkovCRF  # noqa: E402
 
 __all__ = ["CRF", "SemiMarkovCRF"]
