@@ -13,9 +13,6 @@ from crfkit import ChainCRF, DataError, Files, load
 from crfkit.dask import map_partitions, store
 from crfkit.training.sharded_likelihood import ShardedLikelihood
 
-# Each process that ran some of these tests would start a cluster of its own.
-pytestmark = pytest.mark.xdist_group("dask")
-
 TIGHT = {"tol": 1e-9, "c2": 0.5}
 
 
