@@ -1,4 +1,4 @@
-"""Fine-tunes a Hugging Face encoder with a CRF on top. It needs `pip install 'crfkit[torch]' transformers`.
+"""Fine-tunes a Hugging Face encoder with a CRF on top. It needs `pip install ".[torch]" transformers`.
 
 The encoder reads sub-words, and labels belong to words. So the mask is on only at each word's first sub-word, and the
 CRF links those across the holes. The corpus may be in any format that crfkit reads, with the word in its first column.
