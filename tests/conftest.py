@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -14,6 +15,9 @@ settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+# Most of a cold run is compiling, and a tenth of that would be spent looking for cycles.
+gc.set_threshold(1_000_000)
 
 
 @pytest.fixture(scope="session")
