@@ -25,10 +25,15 @@ plugins:
         python:
           paths: [src]
           options:
+            docstring_style: numpy
+            docstring_section_style: list
+            docstring_options: { warn_unknown_params: false, warn_missing_types: false }
+            extensions: [docs/site_hooks.py]
             filters: ["!^_"]
             inherited_members: true
             merge_init_into_class: true
             separate_signature: true
+            line_length: 90
             show_bases: false
             show_if_no_docstring: true
             show_root_toc_entry: false

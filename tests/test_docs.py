@@ -40,7 +40,7 @@ def test_python_examples_run(page, python, tmp_path, monkeypatch):
 @pytest.fixture
 def named_files(tmp_path):
     """The files that the pages' commands read."""
-    for seed, name in enumerate(("train", "more", "dev", "test")):
+    for seed, name in enumerate(("train", "more", "dev", "test", "a", "b")):
         (tmp_path / f"{name}.txt").write_text(column_text(*entities(20, seed)), "utf-8")
     (tmp_path / "new.txt").write_text(column_text(entities(3)[0]), "utf-8")
     ChainCRF().fit(*entities()).save(tmp_path / "model.crfkit")
