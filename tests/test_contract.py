@@ -230,7 +230,7 @@ def test_merging_twin_attributes_changes_nothing(case, trainer, monkeypatch):
         "max_iter": 1000 if issubclass(TRAINERS[trainer], LBFGS) else 1 if trainer == "max_margin" else 3,
     }
     merged = case.fit(**options).model_.state_features_
-    monkeypatch.setattr("crfkit.structures.design.first_twins", lambda batch, kinds: np.arange(len(kinds)))
+    monkeypatch.setattr("crfkit.structures.survey.first_twins", lambda batch, kinds: np.arange(len(kinds)))
     apart = case.fit(**options).model_.state_features_
     assert max(abs(merged.get(key, 0) - apart.get(key, 0)) for key in merged | apart) < 1e-4
 

@@ -13,7 +13,7 @@ from crfkit.runtime.jit import interpreted
 
 
 def expand(template, sequences, n_columns=1):
-    shard = Expander(template).encode(next(chunks_of(enumerate(sequences))), n_columns)
+    shard = Expander(template).encode(next(chunks_of(enumerate(sequences))), range(n_columns, n_columns + 1))
     names = shard.names.strings()
     return [names[attribute] for attribute in shard.batch.attributes]
 
