@@ -71,9 +71,8 @@ def exact_beliefs(chains: Chains, series: Series, apart: bool) -> Beliefs:
         graph.add_factors(variables[firsts].reshape(-1, 1), np.tile(chains.start, (len(firsts), 1)))
         found = graph.marginals(method="exact", max_memory=64 * _MAX_CELLS)
         by_step = np.reshape(found.factors[: len(part)], (len(part), -1))
-        links += np.reshape(found.factors[len(part) : -n_chains * len(firsts)], (n_chains, -1, n_states, n_states)).sum(
-            axis=1
-        )
+        by_link = found.factors[len(part) : -n_chains * len(firsts)]
+        links += np.reshape(by_link, (n_chains, -1, n_states, n_states)).sum(axis=1)
         joint += by_step.sum(axis=0)
         scores.append(found.log_z)
         shares.append((by_step @ indicators).reshape(-1, n_chains, n_states))
@@ -121,8 +120,7 @@ def _swept(chains: Chains, series: Series, start: Array, heats: list[float]) -> 
     (n_chains, n_states), (rows, means, log_peak) = chains.start.shape, _whitened(chains, series)
     stride, firsts, longest = stride_for(n_states), series.offsets[:-1], int(np.diff(series.offsets).max())
     lattice = new_lattice(n_states, stride, lanes_for(stride, np.float64), np.float64, longest)
-    narrow, wide = np.zeros(0, np.int32), np.zeros(0, np.int64)
-    edges = EdgeScores(np.zeros(longest + 1, np.int64), narrow, np.zeros(0), wide, narrow, narrow, wide)
+    edges = EdgeScores.none(longest)
     transitions = np.full((n_chains, stride, stride), -np.inf)
     transitions[:, :n_states, :n_states] = logs(chains.transitions)
     shares = start.swapaxes(0, 1).copy()

@@ -1,13 +1,13 @@
 """The labels of training data: their span scheme, their order, and what is known where they are partial."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from crfkit.errors import DataError
 from crfkit.features.batch import Batch
-from crfkit.features.dataset import Label, is_partial
+from crfkit.features.dataset import Label, LabelNumbering, is_partial
 from crfkit.labels.schemes import allowed_links, count_strays, detect_scheme, fitting_schemes, mend, strays
 from crfkit.labels.spans import BEGIN, TagSet, parse_tags
 from crfkit.models.queries import best_labels
@@ -45,6 +45,15 @@ class LabelColumn(NamedTuple):
             if self.sets is None or self.rows is None
             else (self.sets, self.rows)
         )
+
+
+def numbered_labels(rows: Iterable[tuple[int, list[Any]]]) -> tuple[list[Any], Array]:
+    """From each sequence's number and labels, which may be partial: the distinct ones, and each token's."""
+    numbering, ids = LabelNumbering(takes_partial=True), list[int]()
+    for number, labels in rows:
+        numbering.check(labels, number)
+        ids.extend(numbering.number(labels))
+    return numbering.labels(), np.array(ids, np.int32)
 
 
 def renumbered(ids: Array, labels: Sequence[Label], new_labels: Sequence[Label]) -> Array:
@@ -124,9 +133,8 @@ def _settle_partial(
     layout = ChainLayout(len(labels), NO_WEIGHTS, NO_WEIGHTS, NO_WEIGHTS, allowed)
     chain = layout.bind(Batch(offsets, np.zeros(len(rows) + 1, np.int64), np.zeros(0, np.int32)), np.float64)
     ids = best_labels(chain, np.zeros(layout.size), Changes(np.where(sets, np.log1p(shares), -np.inf), rows))
-    for token in np.flatnonzero(~sets[rows, ids] | _clashes(allowed, np.eye(len(labels), dtype=bool), ids, offsets))[
-        :1
-    ]:
+    is_wrong = ~sets[rows, ids] | _clashes(allowed, np.eye(len(labels), dtype=bool), ids, offsets)
+    for token in np.flatnonzero(is_wrong)[:1]:
         raise DataError(
             f"sequence {numbers[offsets.searchsorted(token, 'right') - 1]}: no labelling in {scheme} fits its partial "
             "labels; correct them, or turn span_constraints off"
@@ -145,6 +153,5 @@ def candidates_of(columns: Sequence[tuple[Array, Array]], states: Array) -> tupl
     chosen, sizes = np.column_stack(rows).ravel(), np.where(is_free, 0, sets.sum(axis=1))
     members = np.where(np.arange(sizes.max()) < sizes[:, None], np.argsort(~sets, axis=1)[:, : sizes.max()], -1)
     numbers = np.select([sizes[chosen] == 1, is_free[chosen]], [states, n + n_sets], n + chosen).astype(np.int32)
-    return Changes(state_sets(n, sets), numbers), np.where(sizes[:, None] > 1, members, -1).astype(np.int32).T[
-        : sizes.max() * (sizes.max() > 1), chosen
-    ]
+    alternatives = np.where(sizes[:, None] > 1, members, -1).astype(np.int32).T
+    return Changes(state_sets(n, sets), numbers), alternatives[: sizes.max() * (sizes.max() > 1), chosen]
