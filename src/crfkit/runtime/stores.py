@@ -8,6 +8,7 @@ import pickle
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -79,12 +80,18 @@ def unpickled(pickle_itself: Any, *buffers: Any) -> Any:
     return pickle.loads(pickle_itself, buffers=buffers)
 
 
+def _discard(path: Path) -> None:
+    """Windows refuses while the file is mapped, and it then goes with its folder."""
+    with suppress(OSError):
+        path.unlink()
+
+
 class _Mapped:
     """A value in a file. Its arrays are mapped while they are in use, and a change to one stays private."""
 
     def __init__(self, value: Any, path: Path) -> None:
         self._path, self._places = path, []
-        weakref.finalize(self, path.unlink, missing_ok=True)
+        weakref.finalize(self, _discard, path)
         with path.open("wb") as file:
             for piece in pickled(value):
                 start = file.tell()
