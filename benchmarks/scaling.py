@@ -47,8 +47,6 @@ def out_of_core(options: Namespace) -> None:
             "model",
             "--max-iter",
             50,
-            "--tol",
-            0,
         )
         whole_process(*command, paths[0], "--shard-dir", ".", cwd=folder)
         for count, way in (

@@ -21,7 +21,7 @@ from crfkit import (
     read_corpus,
 )
 from crfkit.features import parts
-from crfkit.runtime.stores import in_tree
+from crfkit.runtime.stores import in_turn
 
 TIGHT = {"tol": 1e-10, "c2": 0.5}
 
@@ -108,9 +108,9 @@ def test_sources_share_out_every_sequence_once(count, tmp_path):
     assert all(abs(len(words) - 60 / count) < 5 for words in found)
 
 
-def test_a_tree_of_sums_keeps_the_order():
+def test_combining_in_turn_keeps_the_order():
     for n in (0, 1, 8, 9, 64, 200):
-        assert in_tree("".join, map(chr, range(n))) == ["".join(map(chr, range(n)))][: min(n, 1)]
+        assert in_turn("".join, map(chr, range(n))) == ["".join(map(chr, range(n)))][: min(n, 1)]
 
 
 def test_errors_say_where_in_the_whole(tmp_path):

@@ -43,31 +43,29 @@ class Store(Protocol):
         """`function` gets a lane: for each of its shards, a tuple of the kept values. It may be empty."""
 
 
-def in_tree(combine: Callable[[list[R]], R], values: Iterable[R]) -> list[R]:
-    """The values combined, in order, as a list of one or none. Each takes part a logarithmic number of times."""
-    levels: list[list[R]] = [[]]
+def in_turn(combine: Callable[[list[R]], R], values: Iterable[R]) -> list[R]:
+    """The values combined, in order, as a list of one or none. Only a few are held at a time."""
+    held: list[R] = []
     for value in values:
-        levels[0].append(value)
-        for depth in range(len(levels)):
-            if len(levels[depth]) == FAN_IN:
-                levels += [[]] * (depth + 1 == len(levels))
-                levels[depth + 1].append(combine(levels[depth]))
-                levels[depth] = []
-    rest = [value for level in reversed(levels) for value in level]
-    return [combine(rest)] if len(rest) > 1 else rest
+        held.append(value)
+        held = [combine(held)] if len(held) == FAN_IN else held
+    return [combine(held)] if len(held) > 1 else held
 
 
 def combined(store: Store, function: Callable[[Any], R], combine: Callable[[list[R]], R], kept: Any) -> R:
     """`function` of every shard, of which there is at least one, combined."""
+    if isinstance(store, DiskStore):
+        # A result may be as large as the model, and threads would each hold one in the same memory.
+        return in_turn(combine, (function(shard.read()) for shard in kept))[0]
     return store.fold(partial(_of_lane, function, combine), partial(_of_lanes, combine), kept)[0]
 
 
 def _of_lane(function: Callable[[Any], R], combine: Callable[[list[R]], R], lane: Iterator[Any]) -> list[R]:
-    return in_tree(combine, (function(shard) for (shard,) in lane))
+    return in_turn(combine, (function(shard) for (shard,) in lane))
 
 
 def _of_lanes(combine: Callable[[list[R]], R], lanes: list[list[R]]) -> list[R]:
-    return in_tree(combine, (value for lane in lanes for value in lane))
+    return in_turn(combine, (value for lane in lanes for value in lane))
 
 
 def pickled(value: Any) -> list[Any]:
