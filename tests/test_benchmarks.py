@@ -10,4 +10,4 @@ def test_every_table_of_the_page_has_a_suite_that_rewrites_it():
     for name in SUITES:
         page = with_tables(page, name, rf"\1 new {name}")
     assert all(rf"\1 new {name}" in page for name in SUITES)
-    assert re.findall(r"(?m)^\| (\w+).*\n\|---", page) == ["Folder", "Suite"]
+    assert re.findall(r"(?m)^\| (\w+).*\n\|---", page) == ["Where", "Folder", "Suite"]
